@@ -1,0 +1,91 @@
+"""What Quoth's other packages need from core. Users are promised none of it."""
+
+from .adapters import PlainData, adapter_for, per_type
+from .approval import Approver, DrivenApprover, Verdict, denial
+from .batch import AsyncBatch
+from .calls import as_context, single_call
+from .decorator import ask_provider
+from .drivers import ASYNC, SYNC, Driver, Loop, run_sync
+from .errors import (
+    ArgumentError,
+    InputError,
+    JournalError,
+    MissingExtraError,
+    UnsupportedModeError,
+)
+from .files import read_text
+from .finder import without_reasoning
+from .journal import Journal, Restorable, Step, current_journal, recorded, reject
+from .messages import Finish, request_digest
+from .observers import Observer, Span, observing, process_observers, span
+from .parsing import Output, output_for
+from .plugins import Choice, choose_provider, require
+from .prompts import inline
+from .provider import as_provider, exchange
+from .streams import AsyncStream, Stream, emit
+from .tasks import Conversation, OnText, Task, answer, compose, read_value, require_complete
+from .toolspec import ToolLike, Tools, as_function, describe, describe_all
+from .usage import check_limits
+
+__all__ = [
+    "ASYNC",
+    "SYNC",
+    "Approver",
+    "ArgumentError",
+    "AsyncBatch",
+    "AsyncStream",
+    "Choice",
+    "Conversation",
+    "DrivenApprover",
+    "Driver",
+    "Finish",
+    "InputError",
+    "Journal",
+    "JournalError",
+    "Loop",
+    "MissingExtraError",
+    "Observer",
+    "OnText",
+    "Output",
+    "PlainData",
+    "Restorable",
+    "Span",
+    "Step",
+    "Stream",
+    "Task",
+    "ToolLike",
+    "Tools",
+    "UnsupportedModeError",
+    "Verdict",
+    "adapter_for",
+    "answer",
+    "as_context",
+    "as_function",
+    "as_provider",
+    "ask_provider",
+    "check_limits",
+    "choose_provider",
+    "compose",
+    "current_journal",
+    "denial",
+    "describe",
+    "describe_all",
+    "emit",
+    "exchange",
+    "inline",
+    "observing",
+    "output_for",
+    "per_type",
+    "process_observers",
+    "read_text",
+    "read_value",
+    "recorded",
+    "reject",
+    "request_digest",
+    "require",
+    "require_complete",
+    "run_sync",
+    "single_call",
+    "span",
+    "without_reasoning",
+]

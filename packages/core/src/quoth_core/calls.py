@@ -1,0 +1,80 @@
+"""Between a `Request` and the simple form `call(context, tools=, tool_results=)`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import ArgumentError, ProviderError
+from .messages import Message, Reply, Request
+from .toolspec import ToolResult, Tools, describe_all
+
+
+@dataclass(frozen=True)
+class _SingleCall(Request):
+    """A request made from the simple form, which remembers the tools as they were passed."""
+
+    given_tools: Any = field(default=None, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return Request(self.messages, self.tools, self.schema, self.max_output_tokens).to_dict()
+
+
+def single_call(
+    messages: Sequence[Message],
+    tools: Tools | None = None,
+    tool_results: Iterable[ToolResult] | None = None,
+    schema: dict[str, Any] | None = None,
+) -> Request:
+    """A request with no history: the context, then the calls that `tool_results` answer."""
+    if results := tuple(tool_results or ()):
+        messages = [
+            *(message for message in messages if message.text or message.media),
+            Message("assistant", tool_requests=tuple(result["request"] for result in results)),
+            Message("tool", tool_results=results),
+        ]
+    given = tools if isinstance(tools, list | tuple) else None
+    return _SingleCall(tuple(messages), describe_all(tools), schema, given_tools=given)
+
+
+def as_context(request: Request) -> str:
+    """A request as one text: a lone question as it is, a conversation as a JSON transcript."""
+    messages = request.messages
+    if any(message.media for message in messages):
+        raise ProviderError("This provider takes text only. Use an API provider for attachments.")
+    system = [message.text for message in messages if message.role == "system"]
+    turns = [message for message in messages if message.role != "system"]
+    if isinstance(request, _SingleCall) or [turn.role for turn in turns] == ["user"]:
+        return "\n\n".join([*system, *(turn.text for turn in turns if turn.role == "user")])
+    # As JSON, no text inside a turn can pass for the start of another.
+    transcript = json.dumps([_entry(turn) for turn in turns], ensure_ascii=False)
+    return "\n\n".join([*system, transcript])
+
+
+def _entry(turn: Message) -> dict[str, Any]:
+    parts = {
+        "content": turn.text,
+        "tool_requests": turn.tool_requests,
+        "tool_results": turn.tool_results,
+    }
+    return {"role": turn.role} | {key: part for key, part in parts.items() if part}
+
+
+def call_options(request: Request) -> dict[str, Any]:
+    """`tools=` and `tool_results=`, each only when in use."""
+    options: dict[str, Any] = {}
+    if request.tools:
+        options["tools"] = getattr(request, "given_tools", None) or list(request.tools)
+    if request.messages and (results := request.messages[-1].tool_results):
+        options["tool_results"] = list(results)
+    return options
+
+
+def as_reply(returned: Any, source: str) -> Reply:
+    """The `Reply` for what a custom provider's `call` returned."""
+    match returned:
+        case (str() as text, list() | tuple() as requests):
+            return Reply(text, tuple(requests))
+    raise ArgumentError(
+        f"{source} must return (text, tool_requests), such as (text, []), not {returned!r:.80}."
+    )

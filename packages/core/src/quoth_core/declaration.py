@@ -1,0 +1,114 @@
+"""What a `@prompt` function's signature and body say about it."""
+
+import dis
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from inspect import Parameter
+from types import NoneType, SimpleNamespace
+from typing import Any, get_type_hints
+
+from .errors import ArgumentError
+
+INFER: Any = type("Infer", (), {"__repr__": lambda _: "<from the annotation>"})()
+
+_RESOURCES = ("provider", "session")
+_PRELUDE = {"RESUME", "NOP", "RETURN_GENERATOR", "POP_TOP", "COPY_FREE_VARS", "MAKE_CELL"}
+
+
+class Declaration:
+    """A function as its callers, its template and its body each see it."""
+
+    def __init__(
+        self, function: Callable[..., Any], output_type: Any, scope: Mapping[str, Any]
+    ) -> None:
+        self._function = function
+        self._output_type = output_type
+        self._scope = scope
+        self.name = function.__qualname__
+        declared = inspect.signature(function)
+        parameters = dict(declared.parameters)
+        generated = parameters.pop("generated", None)
+        if generated and generated.kind is not Parameter.KEYWORD_ONLY:
+            raise ArgumentError(f"In {self.name}, make 'generated' keyword-only: *, generated.")
+        for name in _RESOURCES:
+            if name in parameters:
+                raise ArgumentError(f"In {self.name}, rename {name!r}: @prompt adds that argument.")
+        self.takes_generated = generated is not None
+        self.is_empty = _is_empty(inspect.unwrap(function))
+        self._inputs = declared.replace(parameters=list(parameters.values()))
+        resources = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Any)
+            for name in _RESOURCES
+        ]
+        self.signature = declared.replace(
+            parameters=sorted([*parameters.values(), *resources], key=lambda p: p.kind)
+        )
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """The annotations of `signature`."""
+        named = {name: p.annotation for name, p in self.signature.parameters.items()}
+        named["return"] = self.signature.return_annotation
+        return {name: hint for name, hint in named.items() if hint is not Parameter.empty}
+
+    def variables(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The template's variables for a call."""
+        try:
+            bound = self._inputs.bind(*args, **kwargs)
+        except TypeError as error:
+            raise ArgumentError(f"{self.name}(): {error}") from None
+        bound.apply_defaults()
+        variables = dict(bound.arguments)
+        for name, parameter in self._inputs.parameters.items():
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                if "generated" in variables[name]:
+                    raise ArgumentError(f"{self.name}(): 'generated' comes from the model.")
+                variables = variables[name] | variables
+        if "self" in variables:  # Jinja keeps that name for the template itself.
+            variables.setdefault("instance", variables.pop("self"))
+        return variables
+
+    @cached_property
+    def output_type(self) -> Any:
+        """The type to ask the model for. None stands for plain text."""
+        if self._output_type is not INFER:
+            return self._output_type
+        hint = self._hint("return" if self.is_empty else "generated")
+        return None if hint in (NoneType, Any) else hint
+
+    def result_type(self) -> Any:
+        """The type that a call returns."""
+        hint = None if self.is_empty else self._hint("return")
+        if hint not in (None, NoneType):
+            return hint
+        # A body that returns nothing passes the generated value through.
+        return (self.output_type or str) if self.is_empty or hint is NoneType else Any
+
+    def _hint(self, name: str) -> Any:
+        # One name at a time, and only when needed: the others may exist only for type checkers.
+        annotations = self._function.__annotations__
+        if name not in annotations:
+            return None
+        holder = SimpleNamespace(__annotations__={name: annotations[name]})
+        names = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            return get_type_hints(holder, names, dict(self._scope), include_extras=True)[name]
+        except NameError as error:
+            raise ArgumentError(
+                f"Cannot resolve the {name!r} annotation of {self.name}: {error}. "
+                "Import that name at run time, or pass output_type=."
+            ) from error
+
+
+def _is_empty(function: Callable[..., Any]) -> bool:
+    """Whether the body is only a docstring, `pass` or `...`. There may be no source to read."""
+    for instruction in dis.get_instructions(function):
+        if instruction.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_COMMON_CONSTANT"):
+            if instruction.argval is not None and instruction.argval is not ...:
+                return False
+            if instruction.opname == "RETURN_CONST":
+                return True
+        elif instruction.opname not in _PRELUDE:
+            return instruction.opname == "RETURN_VALUE"
+    return False

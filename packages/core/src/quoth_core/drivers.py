@@ -1,0 +1,161 @@
+"""Runs a loop that was written once, from sync or from async code.
+
+A loop is a coroutine that does no I/O of its own: it asks the `Driver` that it was given. Under
+`ASYNC` it is simply awaited. Under `SYNC` the driver calls blocking functions, so the coroutine
+never waits and `run_sync` takes it to its end without an event loop.
+
+asyncio is imported where it is used, because sync programs should not pay for it at start-up.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager
+from contextvars import copy_context
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from .errors import UnsupportedModeError
+
+T = TypeVar("T")
+
+Loop: TypeAlias = Coroutine[Any, Any, T]
+Start: TypeAlias = Callable[[Callable[[], Loop[Any]]], Any]
+
+
+class Driver(Protocol):
+    """The few ways in which sync and async code differ."""
+
+    is_async: bool
+
+    async def call(
+        self, sync: Callable[..., T], async_: Callable[..., Awaitable[T]], *args: Any
+    ) -> T:
+        """Call whichever of the two functions fits."""
+
+    async def blocking(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a blocking function without stalling an event loop."""
+
+    async def each(self, items: Any, handle: Callable[[Any], Awaitable[None]]) -> None:
+        """Hand over each item of an iterator of this driver's kind, and always close it."""
+
+    def pool(self, size: int) -> AbstractAsyncContextManager[Start]:
+        """Gives `start(loop_factory) -> job`, which runs at most `size` loops at once.
+
+        On exit, jobs that have not begun never do. Running tasks are cancelled; running
+        threads cannot be, so they are waited for.
+        """
+
+    async def join(self, job: Any) -> Any:
+        """The result of a pool's job."""
+
+
+class _Sync:
+    is_async = False
+
+    async def call(
+        self, sync: Callable[..., T], async_: Callable[..., Awaitable[T]], *args: Any
+    ) -> T:
+        return sync(*args)
+
+    async def blocking(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    async def each(self, items: Iterator[Any], handle: Callable[[Any], Awaitable[None]]) -> None:
+        try:
+            for item in items:
+                await handle(item)
+        finally:
+            if close := getattr(items, "close", None):
+                close()
+
+    def pool(self, size: int) -> AbstractAsyncContextManager[Start]:
+        return _Threads(size)
+
+    async def join(self, job: Any) -> Any:
+        return job.result()
+
+
+class _Threads:
+    def __init__(self, size: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._threads = ThreadPoolExecutor(size, thread_name_prefix="quoth")
+
+    async def __aenter__(self) -> Start:
+        return lambda make: self._threads.submit(copy_context().run, lambda: run_sync(make()))
+
+    async def __aexit__(self, *_: object) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
+class _Async:
+    is_async = True
+
+    async def call(
+        self, sync: Callable[..., T], async_: Callable[..., Awaitable[T]], *args: Any
+    ) -> T:
+        return await async_(*args)
+
+    async def blocking(self, function: Callable[..., T], *args: Any) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(function, *args)
+
+    async def each(
+        self, items: AsyncIterator[Any], handle: Callable[[Any], Awaitable[None]]
+    ) -> None:
+        try:
+            async for item in items:
+                await handle(item)
+        finally:
+            if close := getattr(items, "aclose", None):
+                await close()
+
+    def pool(self, size: int) -> AbstractAsyncContextManager[Start]:
+        return _Tasks(size)
+
+    async def join(self, job: Any) -> Any:
+        return await job
+
+
+class _Tasks:
+    def __init__(self, size: int) -> None:
+        import asyncio
+
+        self._slots = asyncio.Semaphore(size)
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def __aenter__(self) -> Start:
+        return self._start
+
+    def _start(self, make: Callable[[], Loop[Any]]) -> Any:
+        import asyncio
+
+        async def run() -> Any:
+            async with self._slots:
+                return await make()
+
+        task = asyncio.create_task(run())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def __aexit__(self, *_: object) -> None:
+        import asyncio
+
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+
+SYNC: Driver = _Sync()
+ASYNC: Driver = _Async()
+
+
+def run_sync(loop: Loop[T]) -> T:
+    """Run a loop that was given `SYNC` to its end."""
+    try:
+        loop.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    loop.close()
+    raise UnsupportedModeError("Sync code cannot wait for async work. Use the async form.")

@@ -1,0 +1,60 @@
+"""The seam through which a workflow records and replays work. Without one it does nothing."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+from .drivers import Driver
+from .messages import Reply
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    """Work whose result is worth keeping."""
+
+    kind: str
+    """Such as `model`, `tool`, `approval` or `item`."""
+    name: str
+    arguments: Any
+    """What tells this step from others of its name. Of a model call, the `Request`."""
+    result_type: Any
+
+
+class Journal(Protocol):
+    """Keeps the results of steps. Its own failures are `JournalError`s."""
+
+    async def step(self, driver: Driver, step: Step, run: Callable[[], Awaitable[T]]) -> T:
+        """The recorded result, or else that of `run()`, awaited in this same task."""
+
+    async def reject(self, driver: Driver, reply: Reply) -> None:
+        """The reply that a step just gave was no answer: ask again on resume."""
+
+
+@runtime_checkable
+class Restorable(Protocol):
+    """An object whose changes during a step are stored with that step's result."""
+
+    def _mark(self) -> Any:
+        """The present moment in this object's life."""
+
+    def _changes_since(self, mark: Any) -> Any:
+        """JSON-ready data, as large as the changes and no larger."""
+
+    def _apply_changes(self, changes: Any) -> None:
+        """Repeat the changes, on an object that is as the original was at the mark."""
+
+
+current_journal: ContextVar[Journal | None] = ContextVar("quoth_journal", default=None)
+
+
+def recorded(driver: Driver, step: Step, run: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    """Do `run()` as a step of the current journal, if there is one."""
+    journal = current_journal.get()
+    return run() if journal is None else journal.step(driver, step, run)
+
+
+async def reject(driver: Driver, reply: Reply) -> None:
+    """Tell the current journal that `reply` must not be replayed as a success."""
+    if (journal := current_journal.get()) is not None:
+        await journal.reject(driver, reply)

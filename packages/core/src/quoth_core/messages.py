@@ -1,0 +1,108 @@
+"""The vocabulary that every provider speaks: a `Request` of `Message`s gets a `Reply`."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from .adapters import PlainData
+from .media import Media
+from .toolspec import ToolRequest, ToolResult, ToolSpec
+
+Finish: TypeAlias = Literal["complete", "tools", "truncated", "refused", "paused"]
+
+
+@dataclass(frozen=True)
+class Usage(PlainData):
+    """Tokens spent. Cached tokens are part of the input, reasoning tokens of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        """Input and output together."""
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class Native:
+    """A reply's `blocks` as the server sent them. They go back only to this `kind` and `model`."""
+
+    kind: str
+    model: str | None
+    blocks: Any
+
+
+@dataclass(frozen=True)
+class Message(PlainData):
+    """One turn. An assistant's may hold `tool_requests`; a `tool` turn holds their results."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    media: tuple[Media, ...] = ()
+    tool_requests: tuple[ToolRequest, ...] = ()
+    tool_results: tuple[ToolResult, ...] = ()
+    native: Native | None = None
+
+    @cached_property
+    def _digest(self) -> str:
+        return _hash(self.to_dict())
+
+
+@dataclass(frozen=True)
+class Request(PlainData):
+    """One model call. `schema` describes the answer, for a provider that can enforce it."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    schema: dict[str, Any] | None = None
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply(PlainData):
+    """What the model said, why it stopped, and what it cost."""
+
+    text: str = ""
+    tool_requests: tuple[ToolRequest, ...] = ()
+    finish: Finish = "complete"
+    usage: Usage = Usage()
+    native: Native | None = None
+
+    def __post_init__(self) -> None:
+        # Several servers report a normal stop even when they ask for tools.
+        if self.tool_requests and self.finish == "complete":
+            object.__setattr__(self, "finish", "tools")
+
+    @property
+    def message(self) -> Message:
+        """This reply as the conversation's next turn."""
+        return Message("assistant", self.text, tool_requests=self.tool_requests, native=self.native)
+
+
+def request_digest(request: Request) -> str:
+    """A hash of all that a request says. A long conversation hashes each message only once."""
+    return _hash(
+        [
+            [message._digest for message in request.messages],
+            [(tool.name, tool.description, tool.parameters) for tool in request.tools],
+            request.schema,
+            request.max_output_tokens,
+        ]
+    )
+
+
+def _hash(data: Any) -> str:
+    return hashlib.blake2b(json.dumps(data, sort_keys=True).encode(), digest_size=16).hexdigest()

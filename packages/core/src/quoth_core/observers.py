@@ -1,0 +1,51 @@
+"""The seam through which work is watched. With no observer it costs one lookup."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Span(NamedTuple):
+    """A piece of work. Whoever does it adds the outcome to `data` before it ends.
+
+    The kinds are `prompt`, `model`, `tool`, `step`, `retrieval` and `turn`. A model span has
+    `provider` and `request` at its start, and `reply` at its end.
+    """
+
+    kind: str
+    name: str
+    data: dict[str, Any]
+
+
+Observer: TypeAlias = Callable[[Span], AbstractContextManager[object]]
+"""Entered when a span starts and left when it ends. What it raises reaches the caller."""
+
+process_observers: list[Observer] = []
+_scoped: ContextVar[tuple[Observer, ...]] = ContextVar("quoth_observers", default=())
+
+
+def span(kind: str, name: str, /, **data: Any) -> AbstractContextManager[dict[str, Any]]:
+    """Show a block of work to the observers. Gives the span's `data`, to be added to."""
+    scoped = _scoped.get()
+    if not scoped and not process_observers:
+        return nullcontext(data)
+    return _watched(Span(kind, name, data), (*scoped, *process_observers))
+
+
+@contextmanager
+def _watched(work: Span, observers: tuple[Observer, ...]) -> Iterator[dict[str, Any]]:
+    with ExitStack() as stack:
+        for observer in observers:
+            stack.enter_context(observer(work))
+        yield work.data
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Watch this block, and the tasks that it starts."""
+    token = _scoped.set((*_scoped.get(), observer))
+    try:
+        yield
+    finally:
+        _scoped.reset(token)

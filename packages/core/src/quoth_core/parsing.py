@@ -1,0 +1,74 @@
+"""Text to typed values."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from pydantic import ValidationError
+
+from .adapters import adapter_for, per_type
+from .finder import candidates
+
+T = TypeVar("T")
+
+
+@overload
+def parse(text: str, output_type: None = None) -> str: ...
+@overload
+def parse(text: str, output_type: type[T]) -> T: ...
+@overload
+def parse(text: str, output_type: Any) -> Any: ...
+def parse(text: str, output_type: Any = None) -> Any:
+    """Validate bare JSON as `output_type`, or raise `pydantic.ValidationError`.
+
+    With no type, or `str`, the text is returned as it is. Nothing is repaired.
+    """
+    return text if _is_text(output_type) else adapter_for(output_type).validate_json(text)
+
+
+class Output:
+    """A structured answer: how to ask for it, and how to read it."""
+
+    def __init__(self, output_type: Any, schema: dict[str, Any] | None = None) -> None:
+        adapter = adapter_for(output_type)
+        self.type = output_type
+        self.schema = adapter.json_schema() if schema is None else schema
+        self.instructions = (
+            "# Output Format\n"
+            "Reply with one JSON value and nothing else. It must be valid under this JSON Schema:\n"
+            + json.dumps(self.schema, ensure_ascii=False)
+        )
+        self._validate: Callable[[str], Any] = adapter.validate_json
+
+    def read(self, text: str) -> Any:
+        """The value in a real model's reply, or the `ValidationError` of its likeliest part."""
+        first: ValidationError | None = None
+        try:
+            return self._validate(text)
+        except ValidationError as error:
+            if not _is_syntax(error):
+                raise
+            whole = error
+        for candidate in candidates(text):
+            try:
+                return self._validate(candidate)
+            except ValidationError as error:
+                first = first or error
+        raise first or whole
+
+
+@per_type
+def output_for(output_type: Any) -> Output | None:
+    """How to get an `output_type` from a model. None stands for plain text."""
+    if isinstance(output_type, Output):
+        return output_type
+    return None if _is_text(output_type) else Output(output_type)
+
+
+def _is_text(output_type: Any) -> bool:
+    return output_type is None or output_type is str
+
+
+def _is_syntax(error: ValidationError) -> bool:
+    problem = error.errors(include_input=False, include_url=False)[0]
+    return problem["type"] == "json_invalid" and not problem["loc"]

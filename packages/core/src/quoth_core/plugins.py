@@ -1,0 +1,99 @@
+"""Names to providers and embedders, through entry points, and the packages that they need."""
+
+import importlib
+import inspect
+import os
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from .embedder import Embedder
+from .errors import InputError, MissingExtraError
+from .provider import Provider, as_provider
+
+_OLLAMA_CHAT_MODEL = "gemma4:e4b-it-qat"
+
+
+def load_provider(name: str, *, model: str | None = None, api_base: str | None = None) -> Provider:
+    """Build the provider that a package registered as `name` under `quoth.providers`."""
+    return as_provider(_build("provider", name, model, api_base))
+
+
+def load_embedder(name: str, *, model: str | None = None, api_base: str | None = None) -> Embedder:
+    """Build the embedder that a package registered as `name` under `quoth.embedders`."""
+    embedder: Embedder = _build("embedder", name, model, api_base)
+    return embedder
+
+
+def _build(kind: str, name: str, model: str | None, api_base: str | None) -> Any:
+    known = {point.name.lower(): point for point in entry_points(group=f"quoth.{kind}s")}
+    if name.lower() not in known:
+        choices = ", ".join(sorted(known)) or "none"
+        raise InputError(f"There is no {kind} {name!r}. Installed: {choices}.")
+    factory = known[name.lower()].load()
+    parameters = inspect.signature(factory).parameters
+    address = "base_url" if "base_url" in parameters else "api_base"
+    options = {}
+    for key, value, what in (("model", model, "a model"), (address, api_base, "an address")):
+        parameter = parameters.get(key)
+        flag = "--model" if key == "model" else "--api-base"
+        if value and parameter:
+            options[key] = value
+        elif value:
+            raise InputError(f"The {kind} {name!r} does not take {what}. Leave out {flag}.")
+        elif parameter and parameter.default is parameter.empty:
+            raise InputError(f"The {kind} {name!r} needs {what}. Name it with {flag}.")
+    return factory(**options)
+
+
+class Choice(NamedTuple):
+    """A provider by name, and the `reason` that it was chosen."""
+
+    provider: str
+    model: str | None
+    api_base: str | None
+    reason: str
+
+    def load(self) -> Provider:
+        """Build it."""
+        return load_provider(self.provider, model=self.model, api_base=self.api_base)
+
+
+def choose_provider(
+    provider: str | None = None, model: str | None = None, api_base: str | None = None
+) -> Choice:
+    """By arguments, else the environment, else the in-process model, else Ollama."""
+    configured = os.environ.get("QUOTH_PROVIDER") or None
+    # The environment's model and address belong to its provider, and would not suit another.
+    if not (provider and configured) or provider.lower() == configured.lower():
+        model = model or os.environ.get("QUOTH_MODEL") or None
+        api_base = api_base or os.environ.get("QUOTH_API_BASE") or None
+    if provider:
+        reason = "as asked"
+    elif configured:
+        provider, reason = configured, "from QUOTH_PROVIDER"
+    elif api_base:
+        provider, reason = "ollama", "an address was given without a provider"
+    elif find_spec("mistralrs"):
+        provider, reason = "local", "the 'local' extra is installed"
+    else:
+        provider, reason = "ollama", "the 'local' extra is not installed"
+    provider = provider.lower()
+    if provider == "ollama":
+        model = model or _OLLAMA_CHAT_MODEL
+    return Choice(provider, model, api_base, reason)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra of `quoth` brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # It is there, and something that it needs is not.
+        raise MissingExtraError(
+            f"This needs the {error.name!r} package, which is not installed. "
+            f"Install Quoth with the {extra!r} extra: quoth[{extra}].",
+            name=error.name,
+        ) from error

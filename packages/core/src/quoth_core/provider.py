@@ -1,0 +1,248 @@
+"""The base of all providers, and the one path that every model call takes."""
+
+import inspect
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self
+
+from .calls import as_context, as_reply, call_options, single_call
+from .drivers import ASYNC, SYNC, Driver, run_sync
+from .errors import ArgumentError, ParseError, ProviderConnectionError, UnsupportedModeError
+from .journal import Step, recorded, reject
+from .messages import Message, Reply, Request
+from .observers import span
+from .parsing import output_for
+from .tasks import OnText, compose, read_value
+from .toolspec import ToolRequest, ToolResult, Tools
+
+
+class Provider:
+    """Turns a `Request` into a `Reply`.
+
+    A subclass implements `complete` and `acomplete`, or `stream` and `astream`, or all four; or
+    else just `call` or `acall`. Callers use `call`, `prompt` and `turn`, and their async forms.
+    """
+
+    model: str | None = None
+    structured: Literal["prompt", "native"] = "prompt"
+    """Whether a schema reaches the model as instructions only, or is also enforced."""
+
+    @property
+    def name(self) -> str:
+        """The kind of provider, as traces and messages show it."""
+        return type(self).__name__
+
+    def complete(self, request: Request) -> Reply:
+        """To implement: get the whole reply."""
+        raise NotImplementedError
+
+    async def acomplete(self, request: Request) -> Reply:
+        """To implement: the async form of `complete`."""
+        raise NotImplementedError
+
+    def stream(self, request: Request) -> Iterator[str | Reply]:
+        """To implement: yield the text as it arrives, and last the whole reply."""
+        raise NotImplementedError
+
+    def astream(self, request: Request) -> AsyncIterator[str | Reply]:
+        """To implement: the async form of `stream`."""
+        raise NotImplementedError
+
+    def turn(self, request: Request) -> Reply:
+        """Make one model call."""
+        return run_sync(exchange(SYNC, self, request))
+
+    async def aturn(self, request: Request) -> Reply:
+        """The async form of `turn`."""
+        return await exchange(ASYNC, self, request)
+
+    def call(
+        self,
+        context: str,
+        *,
+        tools: Tools | None = None,
+        tool_results: Iterable[ToolResult] | None = None,
+    ) -> tuple[str, list[ToolRequest]]:
+        """Send `context`, and return the text as it came with the tools that the model asks for."""
+        reply = self.turn(single_call([Message("user", context)], tools, tool_results))
+        return reply.text, list(reply.tool_requests)
+
+    async def acall(
+        self,
+        context: str,
+        *,
+        tools: Tools | None = None,
+        tool_results: Iterable[ToolResult] | None = None,
+    ) -> tuple[str, list[ToolRequest]]:
+        """The async form of `call`."""
+        reply = await self.aturn(single_call([Message("user", context)], tools, tool_results))
+        return reply.text, list(reply.tool_requests)
+
+    def prompt(
+        self,
+        template: Callable[..., str],
+        /,
+        *,
+        output_type: Any = None,
+        tools: Tools | None = None,
+        tool_results: Iterable[ToolResult] | None = None,
+        **variables: Any,
+    ) -> tuple[Any, list[ToolRequest]]:
+        """Render a `Prompt`, make one call, and return the parsed value with the tool requests."""
+        return run_sync(self._prompt(SYNC, template, output_type, tools, tool_results, variables))
+
+    async def aprompt(
+        self,
+        template: Callable[..., str],
+        /,
+        *,
+        output_type: Any = None,
+        tools: Tools | None = None,
+        tool_results: Iterable[ToolResult] | None = None,
+        **variables: Any,
+    ) -> tuple[Any, list[ToolRequest]]:
+        """The async form of `prompt`."""
+        return await self._prompt(ASYNC, template, output_type, tools, tool_results, variables)
+
+    def close(self) -> None:
+        """Release connections. The provider opens new ones if it is used again."""
+
+    async def aclose(self) -> None:
+        """The async form of `close`."""
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _prompt(
+        self,
+        driver: Driver,
+        template: Callable[..., str],
+        output_type: Any,
+        tools: Tools | None,
+        tool_results: Iterable[ToolResult] | None,
+        variables: dict[str, Any],
+    ) -> tuple[Any, list[ToolRequest]]:
+        output = output_for(output_type)
+        message = compose(template, variables, output)
+        request = single_call([message], tools, tool_results, output.schema if output else None)
+        reply = await exchange(driver, self, request)
+        try:
+            return read_value(output, [reply]), list(reply.tool_requests)
+        except ParseError:
+            await reject(driver, reply)
+            raise
+
+    async def _send(self, driver: Driver, request: Request, on_text: OnText | None) -> Reply:
+        """Get a reply by the best method there is. A provider that wraps others overrides this."""
+        if request.schema is not None and self.structured != "native":
+            request = replace(request, schema=None)
+        prefix = "a" if driver.is_async else ""
+        complete, stream = self._own(f"{prefix}complete"), self._own(f"{prefix}stream")
+        if stream and (on_text or not complete):
+            return _with_usable_ids(await _read(driver, stream(request), on_text), request)
+        if complete:
+            reply: Reply = await driver.call(complete, complete, request)
+        elif call := self._own(f"{prefix}call"):
+            call = partial(call, as_context(request), **call_options(request))
+            reply = as_reply(await driver.call(call, call), f"{self.name}.{prefix}call")
+        else:
+            other = "sync" if driver.is_async else "async"
+            raise UnsupportedModeError(
+                f"{self.name} has no {prefix}call(). Add one, or use it in {other} code."
+            )
+        if on_text and reply.text:
+            await on_text(reply.text)
+        return _with_usable_ids(reply, request)
+
+    def _own(self, method: str) -> Any:
+        bound = getattr(self, method)
+        return None if getattr(bound, "__func__", None) is getattr(Provider, method) else bound
+
+
+class _Plain(Provider):
+    """Any object with `call` or `acall`."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+        model = getattr(target, "model", None)
+        self.model = model if isinstance(model, str) else None
+
+    @property
+    def name(self) -> str:
+        return type(self._target).__name__
+
+    def _own(self, method: str) -> Any:
+        return getattr(self._target, method, None) if method in ("call", "acall") else None
+
+
+def as_provider(provider: Any) -> Provider:
+    """A `Provider` for anything that may be passed as `provider=`."""
+    if isinstance(provider, Provider):
+        return provider
+    if isinstance(provider, str) or inspect.isclass(provider):
+        raise ArgumentError(
+            f"provider= takes an object, such as OpenAIAPI(model=...), not {provider!r}."
+        )
+    return _Plain(provider)
+
+
+async def exchange(
+    driver: Driver, provider: Provider, request: Request, on_text: OnText | None = None
+) -> Reply:
+    """Make one model call, observed and journaled. `on_text` gets the text even of a replay."""
+    sent = False
+
+    async def send() -> Reply:
+        nonlocal sent
+        sent = True
+        name = provider.model or provider.name
+        with span("model", name, provider=provider, request=request) as data:
+            reply = data["reply"] = await provider._send(driver, request, on_text)
+        return reply
+
+    reply = await recorded(driver, Step("model", "model", request, Reply), send)
+    if on_text and not sent and reply.text:
+        await on_text(reply.text)
+    return reply
+
+
+async def _read(driver: Driver, stream: Any, on_text: OnText | None) -> Reply:
+    replies: list[Reply] = []
+
+    async def handle(item: str | Reply) -> None:
+        if isinstance(item, Reply):
+            replies.append(item)
+        elif on_text and item:
+            await on_text(item)
+
+    await driver.each(stream, handle)
+    if not replies:
+        raise ProviderConnectionError("The stream ended before the reply did. Try again.")
+    return replies[-1]
+
+
+def _with_usable_ids(reply: Reply, request: Request) -> Reply:
+    """Replace empty and repeated tool ids, which local servers send and others then refuse."""
+    if not reply.tool_requests:
+        return reply
+    taken = {call["id"] for message in request.messages for call in message.tool_requests}
+    calls = []
+    for call in reply.tool_requests:
+        while not call.get("id") or call["id"] in taken:
+            # Nine letters and digits: the one form that every server accepts, Mistral's included.
+            call = {**call, "id": os.urandom(5).hex()[:9]}
+        taken.add(call["id"])
+        calls.append(call)
+    return replace(reply, tool_requests=tuple(calls))

@@ -1,0 +1,136 @@
+"""A provider that records real replies to a JSON file and replays them offline."""
+
+import difflib
+import hashlib
+import json
+import os
+import threading
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import Any
+
+from ..drivers import Driver
+from ..errors import InputError, ProviderError
+from ..files import read_text
+from ..messages import Reply, Request
+from ..provider import Provider, as_provider
+from ..tasks import OnText
+
+_FORMAT = 1
+_END = b"\n  ]\n}\n"
+_DIFF_LINES = 40
+
+
+class RecordedProvider(Provider):
+    """Replays the exchanges in the file at `path`, matched by their request.
+
+    With a `provider`, a request that is not in the file goes to it and is added. Without one,
+    it is an error that shows how the request differs from the nearest one on record.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], provider: Any = None) -> None:
+        self._path = Path(path)
+        self._provider = None if provider is None else as_provider(provider)
+        self._lock = threading.Lock()
+        self._appending = False
+        self._exchanges: list[dict[str, Any]] = []
+        self._unplayed: defaultdict[str, deque[Reply]] = defaultdict(deque)
+        if self._path.exists():
+            self._load()
+        elif self._provider is None:
+            raise InputError(f"There is no recording at {path}. Pass a provider to make one.")
+        if self._provider:
+            self.model, self.structured = self._provider.model, self._provider.structured
+
+    def _load(self) -> None:
+        text = read_text(self._path)
+        try:
+            data = json.loads(text)
+            version = data["format"]
+            if version <= _FORMAT:
+                self.model, self.structured = data["model"], data["structured"]
+                self._exchanges = data["exchanges"]
+                for exchange in self._exchanges:
+                    reply = Reply.from_dict(exchange["reply"])
+                    self._unplayed[_key(exchange["request"])].append(reply)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self._path} is not a recording ({type(error).__name__}: {error}). "
+                "Repair it, or delete it and record again."
+            ) from error
+        if version > _FORMAT:
+            raise InputError(f"{self._path} has format {version}, from a newer Quoth. Upgrade.")
+
+    async def _send(self, driver: Driver, request: Request, on_text: OnText | None) -> Reply:
+        asked = _stored(request)
+        with self._lock:
+            waiting = self._unplayed.get(_key(asked))
+            reply = waiting.popleft() if waiting else None
+        if reply is not None:
+            if on_text and reply.text:
+                await on_text(reply.text)
+            return reply
+        if self._provider is None:
+            raise ProviderError(self._mismatch(asked))
+        reply = await self._provider._send(driver, request, on_text)
+        with self._lock:
+            self._add({"request": asked, "reply": reply.to_dict()})
+        return reply
+
+    def _add(self, exchange: dict[str, Any]) -> None:
+        self._exchanges.append(exchange)
+        if self._appending:  # Writing the whole file each time would be quadratic.
+            with self._path.open("r+b") as file:
+                file.seek(-len(_END), os.SEEK_END)
+                file.write(b",\n" + _encoded(exchange, indent="    ") + _END)
+            return
+        header = {"format": _FORMAT, "model": self.model, "structured": self.structured}
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_name(f"{self._path.name}.new")
+        draft.write_bytes(_encoded({**header, "exchanges": self._exchanges}) + b"\n")
+        draft.replace(self._path)
+        self._appending = True
+
+    def _mismatch(self, asked: dict[str, Any]) -> str:
+        fix = "Pass a provider to record it."
+        if _key(asked) in self._unplayed:
+            return f"This request was made more often than {self._path} has replies for it. {fix}"
+        lines = _lines(asked)
+        recorded = [_lines(exchange["request"]) for exchange in self._exchanges]
+        nearest = min(recorded, key=lambda other: len(set(lines) ^ set(other)), default=[])
+        diff = list(difflib.unified_diff(nearest, lines, "recorded", "now", lineterm="", n=2))
+        return "\n".join([f"This request is not in {self._path}. {fix}", *diff[:_DIFF_LINES]])
+
+    def close(self) -> None:
+        """Close the provider that is being recorded."""
+        if self._provider:
+            self._provider.close()
+
+    async def aclose(self) -> None:
+        """The async form of `close`."""
+        if self._provider:
+            await self._provider.aclose()
+
+
+def _stored(request: Request) -> dict[str, Any]:
+    """A request with a hash in place of each attachment, which would make the file unreadable."""
+    data = request.to_dict()
+    for message in data["messages"]:
+        for media in message.get("media", ()):
+            if "data" in media:
+                media["data"] = f"sha256:{hashlib.sha256(media['data'].encode()).hexdigest()}"
+    return data
+
+
+def _key(request: Any) -> str:
+    return json.dumps(request, sort_keys=True)
+
+
+def _encoded(data: Any, indent: str = "") -> bytes:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return (indent + text.replace("\n", f"\n{indent}")).encode(errors="backslashreplace")
+
+
+def _lines(request: Any) -> list[str]:
+    text = json.dumps(request, indent=2, ensure_ascii=False, sort_keys=True)
+    return text.replace("\\n", "\n").split("\n")

@@ -1,0 +1,76 @@
+"""What a model is told about a tool, and the dictionaries that pass between the two."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NotRequired, TypeAlias
+
+from pydantic import TypeAdapter
+
+# pydantic brings typing_extensions, and before Python 3.12 accepts no other TypedDict.
+from typing_extensions import TypedDict
+
+from .errors import ToolError
+
+
+class ToolRequest(TypedDict):
+    """A model's wish to run a tool. If `argument_error` is set, `arguments` is the raw text."""
+
+    id: str
+    name: str
+    arguments: Any
+    argument_error: NotRequired[str]
+
+
+class ToolResult(TypedDict):
+    """The answer to `request`, as text."""
+
+    request: ToolRequest
+    content: str
+    is_error: NotRequired[bool]
+
+
+@dataclass
+class ToolSpec:
+    """A tool's name, its description, and the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+ToolLike: TypeAlias = ToolSpec | Callable[..., Any]
+Tools: TypeAlias = Iterable[ToolLike] | Mapping[str, ToolLike]
+
+
+def describe(
+    function: Callable[..., Any], name: str | None = None, description: str | None = None
+) -> ToolSpec:
+    """Describe a callable without running it."""
+    origin = function.func if isinstance(function, partial) else function
+    if name is None:
+        name = getattr(origin, "__name__", type(origin).__name__)
+    if description is None:
+        description = inspect.getdoc(origin) or ""
+    try:
+        parameters = TypeAdapter(as_function(function)).json_schema()
+    except Exception as error:
+        raise ToolError(name, "definition", f"its parameters have no schema. {error}") from error
+    if parameters.get("type") != "object":
+        raise ToolError(name, "definition", "a model passes arguments by name, not by position.")
+    return ToolSpec(name, description, parameters)
+
+
+def as_function(function: Any) -> Any:
+    """A callable in a form that pydantic can inspect: of an object, its `__call__`."""
+    if inspect.isroutine(function) or isinstance(function, partial | type):
+        return function
+    return function.__call__
+
+
+def describe_all(tools: Tools | None) -> tuple[ToolSpec, ...]:
+    """Describe whatever was passed as `tools=`. Of two with one name, the last counts."""
+    given = tools.values() if isinstance(tools, Mapping) else tools or ()
+    specs = (tool if isinstance(tool, ToolSpec) else describe(tool) for tool in given)
+    return tuple({spec.name: spec for spec in specs}.values())
