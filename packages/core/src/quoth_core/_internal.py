@@ -20,6 +20,7 @@ from .messages import Finish, request_digest
 from .observers import Observer, Span, observing, process_observers, span
 from .parsing import Output, output_for
 from .plugins import Choice, choose_provider, require
+from .processes import Captured, Finished, run_process
 from .prompts import inline
 from .provider import as_provider, exchange
 from .streams import AsyncStream, Stream, emit
@@ -34,11 +35,13 @@ __all__ = [
     "ArgumentError",
     "AsyncBatch",
     "AsyncStream",
+    "Captured",
     "Choice",
     "Conversation",
     "DrivenApprover",
     "Driver",
     "Finish",
+    "Finished",
     "InputError",
     "Journal",
     "JournalError",
@@ -84,6 +87,7 @@ __all__ = [
     "request_digest",
     "require",
     "require_complete",
+    "run_process",
     "run_sync",
     "single_call",
     "span",
