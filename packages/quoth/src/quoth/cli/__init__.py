@@ -1,0 +1,1 @@
+"""The `quoth` command: one module per subcommand."""

@@ -1,0 +1,43 @@
+"""An exception as the one line that a command ends with."""
+
+import jinja2
+import typer
+from pydantic import ValidationError
+
+from quoth_core import ParseError, QuothError
+
+_LONGEST = 1000
+
+
+def describe(error: Exception) -> str:
+    """What went wrong and, where that is known, what to do."""
+    return " ".join(_words(error).split())[:_LONGEST]
+
+
+def _words(error: Exception) -> str:
+    match error:
+        case ParseError():
+            return (
+                f"The reply is not valid: {_problems(error)}. It began "
+                f"{error.replies[-1].text[:120]!r}. Try --retries, or a stronger model."
+            )
+        case ValidationError():
+            return _problems(error)
+        case QuothError():
+            return str(error)
+        case typer.TyperException():
+            return f"{error.format_message()} See --help."
+        case jinja2.TemplateSyntaxError():
+            return f"{error.filename or 'The template'}, line {error.lineno}: {error.message}"
+        case jinja2.UndefinedError():
+            return f"In the template, {error}. Pass it with --var NAME=VALUE."
+        case OSError(filename=str() as path):
+            return f"{path}: {error.strerror}."
+    return f"{type(error).__name__}: {error} (set QUOTH_DEBUG=1 for the traceback)"
+
+
+def _problems(error: ValidationError) -> str:
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        for problem in error.errors()[:3]
+    )

@@ -1,0 +1,29 @@
+"""The options with which commands choose a model."""
+
+from typing import Annotated
+
+import typer
+
+from quoth_core import Provider
+from quoth_core._internal import choose_provider
+
+from .terminal import note
+
+ProviderName = Annotated[
+    str | None,
+    typer.Option(
+        "--provider", "-p", help="See 'quoth doctor'. Default: $QUOTH_PROVIDER, or local."
+    ),
+]
+ModelName = Annotated[str | None, typer.Option("--model", "-m", help="Default: $QUOTH_MODEL.")]
+ApiBase = Annotated[
+    str | None, typer.Option("--api-base", help="The server's URL. Default: $QUOTH_API_BASE.")
+]
+
+
+def chosen_provider(name: str | None, model: str | None, api_base: str | None) -> Provider:
+    """Build the provider that these options and the environment choose, and say which it is."""
+    choice = choose_provider(name, model, api_base)
+    provider = choice.load()
+    note(f"Using {choice.provider}, {provider.model or 'its default model'} ({choice.reason}).")
+    return provider

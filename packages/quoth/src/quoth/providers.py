@@ -1,0 +1,25 @@
+"""Everything that turns a request into a reply."""
+
+from typing import TYPE_CHECKING
+
+from . import _lazy
+
+if TYPE_CHECKING:
+    from quoth_core import CredentialsError as CredentialsError
+    from quoth_core import Fallback as Fallback
+    from quoth_core import PromptTooLongError as PromptTooLongError
+    from quoth_core import Provider as Provider
+    from quoth_core import ProviderConnectionError as ProviderConnectionError
+    from quoth_core import ProviderError as ProviderError
+    from quoth_core import ProviderTimeoutError as ProviderTimeoutError
+    from quoth_core import RateLimitError as RateLimitError
+
+_lazy.export(
+    __name__,
+    {
+        "quoth_core": (
+            "CredentialsError Fallback PromptTooLongError Provider ProviderConnectionError "
+            "ProviderError ProviderTimeoutError RateLimitError"
+        ),
+    },
+)

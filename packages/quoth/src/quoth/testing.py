@@ -1,0 +1,15 @@
+"""Providers for tests."""
+
+from typing import TYPE_CHECKING
+
+from . import _lazy
+
+if TYPE_CHECKING:
+    from quoth_core.testing import *
+
+_lazy.export(
+    __name__,
+    {
+        "quoth_core.testing": ("RecordedProvider ScriptedProvider tool_call"),
+    },
+)
