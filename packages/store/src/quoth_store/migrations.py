@@ -1,0 +1,63 @@
+"""Each package's tables, and the record of how far a database has been migrated."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .errors import DatabaseFormatError
+from .transaction import Transaction
+
+
+class Schema(NamedTuple):
+    """A package's migrations, in order. Their number is its format version.
+
+    A database records each function's name, so a released one is never renamed or changed.
+    """
+
+    package: str
+    migrations: Sequence[Callable[[Transaction], None]]
+
+
+def create_bookkeeping(tx: Transaction) -> None:
+    """The store's own tables."""
+    tx.define(
+        """CREATE TABLE quoth_migrations (
+            package TEXT NOT NULL, version BIGINT NOT NULL, name TEXT NOT NULL,
+            PRIMARY KEY (package, version))""",
+        """CREATE TABLE quoth_claims (
+            name TEXT PRIMARY KEY, owner TEXT NOT NULL, token TEXT NOT NULL)""",
+    )
+    if tx.kind == "sqlite":
+        tx.define("CREATE TABLE quoth_wakeups (id INTEGER PRIMARY KEY, topic TEXT NOT NULL)")
+
+
+STORE = Schema("store", [create_bookkeeping])
+
+
+def version_of(tx: Transaction, schema: Schema, database: str) -> int:
+    """How many of the migrations have been applied. One that is not among them is an error."""
+    if "quoth_migrations" not in tx.tables():
+        return 0
+    applied = tx.tuples(
+        "SELECT name FROM quoth_migrations WHERE package = ? ORDER BY version", schema.package
+    )
+    known = [migration.__name__ for migration in schema.migrations]
+    for number, (name,) in enumerate(applied):
+        if known[number : number + 1] != [name]:
+            raise DatabaseFormatError(
+                f"The database {database} was written by a newer release of "
+                f"quoth-{schema.package}: it has format {len(applied)}, with the change {name!r}, "
+                f"and this release knows format {len(known)}. Upgrade quoth-{schema.package}."
+            )
+    return len(applied)
+
+
+def migrate(tx: Transaction, schemas: Sequence[Schema], database: str) -> None:
+    """Apply what is missing. It looks again, since another process may have been first."""
+    for schema in schemas:
+        done = version_of(tx, schema, database)
+        for version, migration in enumerate(schema.migrations[done:], done + 1):
+            migration(tx)
+            tx.execute(
+                "INSERT INTO quoth_migrations (package, version, name) VALUES (?, ?, ?)",
+                *(schema.package, version, migration.__name__),
+            )

@@ -1,0 +1,75 @@
+"""Lets the objects of a process that use one database share its connections and its watcher.
+
+Otherwise a thousand runs would need a thousand connections. A pool closes with its last user.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+
+from quoth_core._internal import InputError, require
+
+from .backend import Backend
+from .claims import Claims
+from .locations import MEMORY, is_url
+from .sqlite import SQLite, find_file
+from .wakeups import Watcher
+
+# Reentrant, because the garbage collector may release a pool at any moment.
+_guard = threading.RLock()
+_pools: dict[Hashable, "Pool"] = {}
+
+
+class Pool:
+    """A back end, with what there is one of for each."""
+
+    def __init__(self, key: Hashable, backend: Backend) -> None:
+        self.backend = backend
+        self.watcher = Watcher(backend)
+        self.claims = Claims(backend)
+        self._key = key
+        self._process = os.getpid()
+        self._users = 0
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child's copy, whose connections are still the parent's."""
+        return self._process != os.getpid()
+
+    def release(self) -> None:
+        """One user fewer."""
+        if self.inherited:
+            return
+        with _guard:
+            self._users -= 1
+            if self._users:
+                return
+            del _pools[self._key]
+        self.watcher.close()
+        self.backend.close()
+
+
+def acquire(location: str, create: bool) -> Pool:
+    """The pool of a database, to be released after use."""
+    identity, build = _identify(location, create)
+    key = (os.getpid(), identity)
+    with _guard:
+        if key not in _pools:
+            _pools[key] = Pool(key, build())
+        _pools[key]._users += 1
+        return _pools[key]
+
+
+def _identify(location: str, create: bool) -> tuple[Hashable, Callable[[], Backend]]:
+    if not location.strip():
+        raise InputError("The database's location is empty. Give a path or a postgresql:// URL.")
+    if location == MEMORY:
+        return object(), lambda: SQLite(None)
+    if is_url(location):
+        require("psycopg", "postgres")
+        from .postgres import Postgres
+
+        return location, lambda: Postgres(location)
+    path = find_file(location, create)
+    # A file that was deleted and made again is another database.
+    return (path, path.stat().st_ino), lambda: SQLite(path)

@@ -1,0 +1,240 @@
+"""SQLite's particulars.
+
+No call here waits for a lock: it raises `TryAgain`, and the caller sleeps in its own way. So async
+code needs no thread, which would cost as much as the commit, and cancelling it is exact.
+"""
+
+import os
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import peewee
+
+from quoth_core._internal import Driver
+
+from .backend import Backend, Connection, TryAgain
+from .errors import DatabaseFormatError, DatabaseNotFoundError, StoreError
+from .locations import MEMORY
+
+T = TypeVar("T")
+
+_IDLE_CONNECTIONS = 4
+_KEPT_WAKEUPS = 1000
+# Answers tend to follow each other closely, so a listener looks more often just after one.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.006
+
+
+def find_file(name: str, create: bool) -> Path:
+    """The real path of a database file, which is made if it may be."""
+    path = Path(name).expanduser().resolve()
+    try:
+        if path.is_dir():
+            raise StoreError(f"{name} is a folder. Name a database file, such as {path}/quoth.db.")
+        if path.exists():
+            return path
+        if not create:
+            raise DatabaseNotFoundError(f"There is no database at {name}. Check the path.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Only SQLite may open the file: closing any other handle drops this process's locks.
+        sqlite3.connect(path).close()
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(
+            f"The database {name} cannot be opened: {error}. Check the path and its permissions."
+        ) from error
+    return path
+
+
+class SQLite(Backend):
+    """A file, or with no path a database in memory."""
+
+    kind = "sqlite"
+    dialect = peewee.SqliteDatabase(None)
+    types: ClassVar = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"}
+    share_lock = ""
+    list_tables = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid"
+
+    def __init__(self, path: Path | None) -> None:
+        self.name = str(path or MEMORY)
+        self._path = path
+        self._guard = threading.Lock()
+        self._idle = [] if path else [self._connect()]
+        self._closed = False
+        self._owner = uuid.uuid4().hex
+        self._presence: sqlite3.Connection | None = None
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = _open(self._path, "rw")
+        try:
+            for setting in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+                connection.execute(f"PRAGMA {setting}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _take(self) -> sqlite3.Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            if self._path is None:  # A second connection would be a second database.
+                raise TryAgain("another thread is using it") from None
+        return self._connect()
+
+    def _give_back(self, connection: sqlite3.Connection) -> None:
+        if connection.in_transaction:
+            connection.rollback()
+        with self._guard:
+            if self._closed or len(self._idle) >= _IDLE_CONNECTIONS:
+                connection.close()
+            else:
+                self._idle.append(connection)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        try:
+            connection = self._take()
+            try:
+                yield connection
+            finally:
+                self._give_back(connection)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.Error) -> Exception:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_PROTOCOL:
+                return TryAgain("another connection keeps it locked")
+            case sqlite3.SQLITE_NOTADB:
+                return DatabaseFormatError(
+                    f"{self.name} is not a SQLite database, and was left as it is. Check the path."
+                )
+            case sqlite3.SQLITE_CORRUPT:
+                return DatabaseFormatError(
+                    f"The database {self.name} is damaged. Restore a backup, or save what is "
+                    "left with the sqlite3 program's .recover command."
+                )
+            case sqlite3.SQLITE_FULL:
+                problem = "cannot grow, because the disk is full. Free some space and try again"
+            case sqlite3.SQLITE_IOERR:
+                problem = f"met a {error}. The disk may be full or failing. Check it and try again"
+            case sqlite3.SQLITE_READONLY:
+                problem = "is read-only. Allow writing to the file and to its folder"
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                problem = "cannot be opened. Check the permissions of the file and of its folder"
+            case _:
+                problem = f"refused a statement: {error}"
+        return StoreError(f"The database {self.name} {problem}.")
+
+    async def call(self, driver: Driver, attempt: Callable[[], T]) -> T:
+        return attempt()
+
+    def prepare(self) -> None:
+        with self.connection() as connection:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        with self.connection() as connection:
+            connection.execute("BEGIN")
+            return work(connection)
+
+    def write(self, work: Callable[[Connection], T], lock: str) -> T:
+        with self.connection() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            result = work(connection)
+            connection.execute("COMMIT")
+            return result
+
+    def insert(self, sql: str, values: Sequence[Any], again: bool) -> bool:
+        with self.connection() as connection:
+            return bool(connection.execute(sql, values).rowcount)
+
+    def scrub(self, tables: Sequence[str]) -> None:
+        with self.connection() as connection:
+            # secure_delete misses the copies that are left when rows move between pages.
+            for statement in ("wal_checkpoint(TRUNCATE)", None, "wal_checkpoint(TRUNCATE)"):
+                if statement is None:
+                    connection.execute("VACUUM")
+                elif connection.execute(f"PRAGMA {statement}").fetchone()[0]:
+                    raise TryAgain("another connection is still reading the deleted rows")
+
+    def announce(self, connection: Connection, topic: str) -> None:
+        added = connection.execute("INSERT INTO quoth_wakeups (topic) VALUES (?)", (topic,))
+        if added.lastrowid % _KEPT_WAKEUPS == 0:
+            oldest = added.lastrowid - _KEPT_WAKEUPS
+            connection.execute("DELETE FROM quoth_wakeups WHERE id <= ?", (oldest,))
+
+    def listen(self, patience: Callable[[], float]) -> Iterator[Sequence[str] | None]:
+        [(last,)] = self._rows("SELECT coalesce(max(id), 0) FROM quoth_wakeups")
+        yield None
+        pause = _FIRST_PAUSE
+        while True:
+            time.sleep(min(pause, patience()))
+            pause = min(pause * 1.1, _LONGEST_PAUSE)
+            try:
+                rows = self._rows("SELECT id, topic FROM quoth_wakeups WHERE id > ?", last)
+            except TryAgain:
+                rows = []
+            if rows:
+                missed = rows[0][0] != last + 1
+                last, pause = rows[-1][0], _FIRST_PAUSE
+                yield None if missed else [topic for _, topic in rows]
+            else:
+                yield ()
+
+    def _rows(self, sql: str, *values: Any) -> list[Any]:
+        with self.connection() as connection:
+            return list(connection.execute(sql, values))
+
+    def _owner_file(self, owner: str) -> Path:
+        return Path(f"{self._path}-owner-{owner}")
+
+    def owner(self) -> str:
+        # An empty database, locked by SQLite, is a lock that every system frees at death.
+        with self._guard:
+            if self._path and self._presence is None:
+                try:
+                    presence = _open(self._owner_file(self._owner), "rwc")
+                    presence.execute("PRAGMA journal_mode = OFF")
+                    presence.execute("BEGIN EXCLUSIVE")
+                except sqlite3.Error as error:
+                    raise self._explain(error) from error
+                self._presence = presence
+        return self._owner
+
+    def is_alive(self, connection: Connection, owner: str) -> bool:
+        if owner == self._owner:
+            return True
+        file = self._owner_file(uuid.UUID(owner).hex)
+        try:
+            with closing(_open(file, "ro")) as probe:
+                probe.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                return True
+            if file.exists():
+                raise
+        with suppress(OSError):  # Whoever only reads may not be allowed to tidy up.
+            os.unlink(file)
+        return False
+
+    def close(self) -> None:
+        with self._guard:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().close()
+            if self._presence is not None:
+                self._presence.close()
+                self._owner_file(self._owner).unlink(missing_ok=True)
+
+
+def _open(path: Path | None, mode: str) -> sqlite3.Connection:
+    target = f"{path.as_uri()}?mode={mode}" if path else MEMORY
+    return sqlite3.connect(
+        target, uri=True, timeout=0, isolation_level=None, check_same_thread=False
+    )

@@ -1,0 +1,92 @@
+"""Runs queries inside one transaction, in the same way on both databases."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import peewee
+
+from .backend import Backend, Connection
+from .text import MARK, escape, unescape
+
+Query: TypeAlias = str | peewee.Node
+"""SQL with `?` for each value, or a query on an unbound `peewee.Table`."""
+Row: TypeAlias = dict[str, Any]
+
+
+def stored(values: Iterable[Any]) -> list[Any]:
+    """Values as they go to the driver."""
+    return [escape(value) if isinstance(value, str) else value for value in values]
+
+
+class Transaction:
+    """What the work of a read or a write is given. It is of no use once that has returned."""
+
+    def __init__(self, backend: Backend, connection: Connection) -> None:
+        self.kind = backend.kind
+        self._backend = backend
+        self._connection = connection
+
+    def _run(self, query: Query, values: Sequence[Any]) -> Any:
+        if isinstance(query, str):
+            sql = self._backend.native(query)
+        else:
+            sql, values = self._backend.dialect.get_sql_context().sql(query).query()
+        return self._connection.execute(sql, stored(values))
+
+    def execute(self, query: Query, *values: Any) -> int:
+        """Run a statement, and return the number of rows that it changed."""
+        return int(self._run(query, values).rowcount)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run a statement once for each row of values."""
+        self._connection.cursor().executemany(self._backend.native(sql), map(stored, rows))
+
+    def tuples(self, query: Query, *values: Any) -> list[tuple[Any, ...]]:
+        """Every row, by position."""
+        return _fetch(self._run(query, values))
+
+    def rows(self, query: Query, *values: Any) -> list[Row]:
+        """Every row, by column name."""
+        cursor = self._run(query, values)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in _fetch(cursor)]
+
+    def row(self, query: Query, *values: Any) -> Row | None:
+        """The first row, if there is one."""
+        return next(iter(self.rows(query, *values)), None)
+
+    def value(self, query: Query, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.tuples(query, *values)), None)
+
+    def define(self, *statements: str) -> None:
+        """Run DDL, in which `{serial}` is a numbered primary key and `{bytes}` a binary type."""
+        for statement in statements:
+            for name, spelling in self._backend.types.items():
+                statement = statement.replace(f"{{{name}}}", spelling)
+            self.execute(statement)
+
+    def tables(self) -> list[str]:
+        """The names of Quoth's tables, oldest first, so each follows those that it refers to."""
+        names = self.tuples(self._backend.list_tables)
+        return [name for (name,) in names if name.startswith("quoth_")]
+
+    def wake(self, *topics: str) -> None:
+        """Wake whoever watches one of these, in any process, once this has been committed."""
+        for topic in topics:
+            self._backend.announce(self._connection, short_topic(topic))
+
+
+def short_topic(topic: str) -> str:
+    """A topic as it is sent. Postgres limits its size, and sharing one only wakes too many."""
+    return escape(topic[:200])
+
+
+def _fetch(cursor: Any) -> list[tuple[Any, ...]]:
+    rows: list[tuple[Any, ...]] = cursor.fetchall()
+    for number, row in enumerate(rows):
+        for value in row:
+            if type(value) is str and MARK in value:
+                rows[number] = tuple(unescape(v) if type(v) is str else v for v in row)
+                break
+    return rows

@@ -1,0 +1,117 @@
+"""One thread that listens to a database, for any number of waiting threads and tasks."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from quoth_core._internal import Driver
+
+from .backend import Backend, TryAgain
+from .errors import StoreError
+from .transaction import short_topic
+
+_LINGER = 1.0
+"""Seconds that the thread outlives its last waiter, since another often follows."""
+
+
+class Watch:
+    """Remembers a wake-up from the moment that it is made, so none falls between two waits."""
+
+    def __init__(self) -> None:
+        self._woken = threading.Event()
+        self._wake_task: Callable[[], object] | None = None
+
+    def _wake(self) -> None:
+        self._woken.set()
+        if wake_task := self._wake_task:
+            with suppress(RuntimeError):  # Its loop has closed.
+                wake_task()
+
+    async def wait(self, driver: Driver, timeout: float | None = None) -> None:
+        """Return when it is worth looking again, or after `timeout` seconds."""
+        await driver.call(self._woken.wait, self._wait_in_task, timeout)
+        self._woken.clear()
+
+    async def _wait_in_task(self, timeout: float | None) -> bool:
+        import asyncio
+
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        self._wake_task = lambda: loop.call_soon_threadsafe(woken.set)
+        timer = None if timeout is None else loop.call_later(timeout, woken.set)
+        try:
+            return self._woken.is_set() or await woken.wait()
+        finally:
+            self._wake_task = None
+            if timer:
+                timer.cancel()
+
+
+class Watcher:
+    """Passes the topics that a back end hears to the watches that asked for them."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._guard = threading.Lock()
+        self._watches: dict[str, set[Watch]] = {}
+        self._thread: threading.Thread | None = None
+        self._patience = _LINGER
+        self._last_used = 0.0
+        self._closed = False
+
+    @contextmanager
+    def watch(self, topics: Iterable[str], patience: float) -> Iterator[Watch]:
+        """A watch on `topics`, for which the database is checked every `patience` seconds."""
+        watch, names = Watch(), {short_topic(topic) for topic in topics}
+        with self._guard:
+            for name in names:
+                self._watches.setdefault(name, set()).add(watch)
+            self._patience = min(self._patience, patience)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="quoth-watch", daemon=True)
+                self._thread.start()
+        try:
+            yield watch
+        finally:
+            with self._guard:
+                self._last_used = time.monotonic()
+                for name in names:
+                    self._watches[name].discard(watch)
+                    if not self._watches[name]:
+                        del self._watches[name]
+
+    def wake(self, topics: Sequence[str] | None = None) -> None:
+        """Wake the watches of these topics, or all."""
+        with self._guard:
+            names = self._watches if topics is None else topics
+            watches = {watch for name in names for watch in self._watches.get(name, ())}
+        for watch in watches:
+            watch._wake()
+
+    def _run(self) -> None:
+        while self._is_needed():
+            try:
+                for topics in self._backend.listen(lambda: self._patience):
+                    if topics is None or topics:
+                        self.wake(topics)
+                    if not self._is_needed():
+                        return
+            except (TryAgain, StoreError) as error:
+                # Waiters sit out a server's restart. Any other fault they must meet themselves.
+                if isinstance(error, StoreError):
+                    self.wake()
+                time.sleep(self._patience)
+
+    def _is_needed(self) -> bool:
+        if self._watches and not self._closed:
+            return True
+        with self._guard:
+            recent = time.monotonic() - self._last_used < _LINGER
+            if self._closed or not (self._watches or recent):
+                self._thread, self._patience = None, _LINGER
+                return False
+            return True
+
+    def close(self) -> None:
+        """Let the thread end."""
+        self._closed = True
