@@ -14,7 +14,7 @@ class Step(NamedTuple):
     """Work whose result is worth keeping."""
 
     kind: str
-    """Such as `model`, `tool`, `approval` or `item`."""
+    """Such as `model`, `tool`, `approval`, `request` or `item`."""
     name: str
     arguments: Any
     """What tells this step from others of its name. Of a model call, the `Request`."""
@@ -29,6 +29,12 @@ class Journal(Protocol):
 
     async def reject(self, driver: Driver, reply: Reply) -> None:
         """The reply that a step just gave was no answer: ask again on resume."""
+
+    def key(self) -> str | None:
+        """A text that stands for the step in progress, and is the same after a restart."""
+
+    async def waiting(self, driver: Driver, channel: str) -> None:
+        """From now until it ends, the step in progress only waits for a reply on `channel`."""
 
 
 @runtime_checkable
@@ -58,3 +64,15 @@ async def reject(driver: Driver, reply: Reply) -> None:
     """Tell the current journal that `reply` must not be replayed as a success."""
     if (journal := current_journal.get()) is not None:
         await journal.reject(driver, reply)
+
+
+def step_key() -> str | None:
+    """Inside a recorded step, a text that stands for it and is the same after a restart."""
+    journal = current_journal.get()
+    return None if journal is None else journal.key()
+
+
+async def waiting(driver: Driver, channel: str) -> None:
+    """Tell the current journal that this step found no reply yet to the request at `channel`."""
+    if (journal := current_journal.get()) is not None:
+        await journal.waiting(driver, channel)
