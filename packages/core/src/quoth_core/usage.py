@@ -36,7 +36,7 @@ class UsageMeter:
 
     def __init__(self, limits: UsageLimits | None) -> None:
         self.calls = 0
-        self.usage = Usage()
+        self.usage: Usage = Usage()
         self._limits = limits
         self._lock = threading.Lock()
 

@@ -9,8 +9,9 @@ from importlib.metadata import packages_distributions, version
 
 import typer
 
-from quoth_core._internal import InputError, require
+from quoth_core._internal import InputError
 
+from .._extras import need
 from .failures import describe
 from .terminal import note, say
 
@@ -54,8 +55,7 @@ def _run(name: str = "--help", *arguments: str) -> int:
         return 0
     if name not in COMMANDS:
         raise InputError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
-    if extra := COMMANDS[name][1]:
-        require(f"quoth_{extra}", extra)
+    need(COMMANDS[name][1], f"The {name} command")
     app: typer.Typer = import_module(f"{__package__}.{name}").app
     app.rich_markup_mode = None
     command = typer.main.get_command(app)

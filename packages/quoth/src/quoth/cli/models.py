@@ -11,9 +11,7 @@ from .terminal import note
 
 ProviderName = Annotated[
     str | None,
-    typer.Option(
-        "--provider", "-p", help="See 'quoth doctor'. Default: $QUOTH_PROVIDER, or local."
-    ),
+    typer.Option("--provider", "-p", help="See 'quoth doctor'. Default: $QUOTH_PROVIDER."),
 ]
 ModelName = Annotated[str | None, typer.Option("--model", "-m", help="Default: $QUOTH_MODEL.")]
 ApiBase = Annotated[

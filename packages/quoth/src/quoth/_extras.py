@@ -1,0 +1,32 @@
+"""Which of Quoth's extras are installed."""
+
+from importlib.util import find_spec
+
+# The modules by which each extra is recognised. A package of ours is not enough, because the
+# wheel that is built from the checkout holds them all.
+EXTRAS = {
+    "openai": ["openai"],
+    "anthropic": ["anthropic"],
+    "litellm": ["litellm"],
+    "ollama": ["httpx"],
+    "local": ["mistralrs"],
+    "mcp": ["mcp"],
+    "inbox": ["quoth_inbox", "peewee"],
+    "workflow": ["quoth_workflow", "peewee"],
+    "memory": ["quoth_memory", "peewee", "lancedb"],
+}
+
+
+def installed(extra: str | None) -> bool:
+    """Whether an extra is there, without importing it. None is plain `quoth`."""
+    return extra is None or all(find_spec(module) for module in EXTRAS[extra])
+
+
+def need(extra: str | None, what: str) -> None:
+    """Raise an ImportError that names the extra, unless it is there."""
+    if not installed(extra):
+        from quoth_core._internal import MissingExtraError
+
+        raise MissingExtraError(
+            f"{what} is not installed. Install Quoth with the {extra!r} extra: quoth[{extra}]."
+        )

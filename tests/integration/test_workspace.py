@@ -1,0 +1,84 @@
+"""The packages' metadata agrees with itself, and with the root's."""
+
+import importlib
+import pkgutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+ROOT = Path(__file__).parents[2]
+BUNDLE = tomllib.loads((ROOT / "pyproject.toml").read_text())
+FOLDERS = sorted(path.parent for path in ROOT.glob("packages/*/pyproject.toml"))
+PROJECTS = [tomllib.loads((f / "pyproject.toml").read_text())["project"] for f in FOLDERS]
+BY_NAME = {project["name"]: project for project in PROJECTS}
+MODULES = [name.replace("-", "_") for name in BY_NAME]
+
+
+def third_party(text):
+    requirement = Requirement(text)
+    if (project := BY_NAME.get(requirement.name)) is None:
+        return {text}
+    extras = [project["optional-dependencies"][extra] for extra in requirement.extras]
+    return set().union(*(third_party(t) for ts in [project["dependencies"], *extras] for t in ts))
+
+
+def test_the_bundle_requires_what_the_packages_do():
+    base = third_party("quoth")
+    assert set(BUNDLE["project"]["dependencies"]) == base
+    assert {name: set(x) for name, x in BUNDLE["project"]["optional-dependencies"].items()} == {
+        name: third_party(f"quoth[{name}]") - base
+        for name in BY_NAME["quoth"]["optional-dependencies"]
+    }
+
+
+def test_the_bundle_has_every_package_and_entry_point():
+    groups = {}
+    for project in PROJECTS:
+        for group, points in project.get("entry-points", {}).items():
+            groups.setdefault(group, {}).update(points)
+    assert BUNDLE["project"]["entry-points"] == groups
+    assert BUNDLE["project"]["scripts"] == BY_NAME["quoth"]["scripts"]
+    bundled = BUNDLE["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    assert sorted(Path(path).name for path in bundled) == sorted(MODULES)
+    assert sorted(BUNDLE["tool"]["importlinter"]["root_packages"]) == sorted(MODULES)
+
+
+def test_core_needs_two_packages_and_plain_quoth_no_sdk():
+    assert {Requirement(t).name for t in third_party("quoth-core")} == {"jinja2", "pydantic"}
+    plain = {Requirement(text).name for text in third_party("quoth")}
+    assert plain == {"jinja2", "jsonschema", "pydantic", "rich", "typer"}
+
+
+@pytest.mark.parametrize("project", PROJECTS, ids=BY_NAME)
+def test_siblings_are_pinned_to_their_minor_version(project):
+    lists = [project["dependencies"], *project.get("optional-dependencies", {}).values()]
+    for requirement in (Requirement(text) for texts in lists for text in texts):
+        if requirement.name in BY_NAME and requirement.name != project["name"]:
+            version = Version(BY_NAME[requirement.name]["version"])
+            assert version in requirement.specifier
+            assert f"{version.major}.{version.minor + 1}" not in requirement.specifier
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_package_is_typed_and_no_submodule_hides_an_export(name):
+    package = importlib.import_module(name)
+    assert (Path(package.__file__).parent / "py.typed").exists()
+    assert not {m.name for m in pkgutil.iter_modules(package.__path__)} & set(package.__all__)
+
+
+def test_the_lock_filter_keeps_pins_and_drops_addresses():
+    if sys.platform == "win32":
+        pytest.skip("the filter is a shell script")
+    lock = (ROOT / "uv.lock").read_text()
+    run = subprocess.run([ROOT / ".ci/strip-lock"], input=lock, capture_output=True, text=True)
+    assert "://" not in run.stdout
+
+    def pins(text):
+        return [(p["name"], p.get("version")) for p in tomllib.loads(text)["package"]]
+
+    assert pins(run.stdout) == pins(lock)
