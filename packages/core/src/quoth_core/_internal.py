@@ -4,7 +4,7 @@ from .adapters import PlainData, adapter_for, per_type
 from .approval import Approver, DrivenApprover, Verdict, denial
 from .batch import AsyncBatch
 from .calls import as_context, single_call
-from .decorator import ask_provider
+from .decorator import PromptRunner, ask_provider
 from .drivers import ASYNC, SYNC, Driver, Loop, run_sync
 from .errors import (
     ArgumentError,
@@ -15,7 +15,7 @@ from .errors import (
 )
 from .files import read_text
 from .finder import without_reasoning
-from .journal import Journal, Restorable, Step, current_journal, recorded, reject
+from .journal import Journal, Restorable, Step, current_journal, recorded, reject, step_key, waiting
 from .messages import Finish, request_digest
 from .observers import Observer, Span, observing, process_observers, span
 from .parsing import Output, output_for
@@ -51,6 +51,7 @@ __all__ = [
     "OnText",
     "Output",
     "PlainData",
+    "PromptRunner",
     "Restorable",
     "Span",
     "Step",
@@ -91,5 +92,7 @@ __all__ = [
     "run_sync",
     "single_call",
     "span",
+    "step_key",
+    "waiting",
     "without_reasoning",
 ]

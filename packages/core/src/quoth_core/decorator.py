@@ -69,7 +69,7 @@ def prompt(
     scope = {} if caller.f_locals is caller.f_globals else dict(caller.f_locals)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        runner = _Runner(
+        runner = PromptRunner(
             function,
             Declaration(function, output_type, scope),
             ASYNC if inspect.iscoroutinefunction(function) else SYNC,
@@ -95,7 +95,9 @@ def _template_of(function: Callable[..., Any], template: str | Prompt | None) ->
 
 
 @dataclass
-class _Runner:
+class PromptRunner:
+    """What stands behind one prompt function."""
+
     function: Callable[..., Any]
     declaration: Declaration
     driver: Driver
@@ -105,6 +107,7 @@ class _Runner:
     max_turns: int
 
     def task(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Task:
+        """What a call with these arguments asks."""
         variables = self.declaration.variables(args, kwargs)
         output = output_for(self.declaration.output_type)
         message = compose(self.template, variables, output, instruct=True)
@@ -114,6 +117,7 @@ class _Runner:
     async def run(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], streaming: bool = False
     ) -> Any:
+        """One call, from its arguments to the body's result."""
         provider, session = kwargs.pop("provider", None), kwargs.pop("session", None)
         name, driver = self.declaration.name, self.driver
         if (provider is None) == (session is None):
@@ -141,12 +145,14 @@ class _Runner:
         return generated if result is None or result is ... else result
 
     def stream(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The function's `stream`."""
         kind = AsyncStream if self.driver.is_async else Stream
         return kind(partial(self.run, args, kwargs, True))
 
     def map(
         self, /, *inputs: Any, provider: Any, concurrency: int = 4, progress: Progress = False
     ) -> Any:
+        """The function's `map`."""
         if not inputs:
             raise ArgumentError("map() needs a list of inputs.")
         leading, items = inputs[:-1], inputs[-1]
@@ -168,7 +174,7 @@ class _Runner:
         return kind(partial(emit_results, self.driver, run_item, items, concurrency, progress))
 
 
-def _as_function(runner: _Runner) -> Callable[..., Any]:
+def _as_function(runner: PromptRunner) -> Callable[..., Any]:
     """A real function, because only those bind as methods and pass through `@validate_call`."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
