@@ -1,0 +1,223 @@
+"""A session's append-only list of entries, and the state that they add up to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, ValidationError
+
+from quoth_core import Message, Reply, ToolRequest, ToolResult, Usage
+from quoth_core._internal import InputError, adapter_for
+from quoth_tools import Tool
+from quoth_tools._internal import INTERMEDIATE, write_block, write_results
+
+_CALL_AGAIN = "\nThis is not the final result. Call the tool again."
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The user's turn, with the system message that its prompt function brought."""
+
+    type: Literal["asked"]
+    message: Message
+    system: str | None = None
+
+
+@dataclass(frozen=True)
+class Replied:
+    """The model's turn. `blocks` are the calls in its text; approval keys begin with `key`."""
+
+    type: Literal["replied"]
+    reply: Reply
+    blocks: tuple[ToolRequest, ...] = ()
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Started:
+    """The intent to run a call of the latest reply, by its position there."""
+
+    type: Literal["started"]
+    call: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The result of a call of the latest reply."""
+
+    type: Literal["finished"]
+    call: int
+    content: str
+    is_error: bool = False
+
+
+Entry: TypeAlias = Annotated[Asked | Replied | Started | Finished, Field(discriminator="type")]
+
+
+@dataclass
+class Call:
+    """A tool call, and how far it has come."""
+
+    position: int
+    request: ToolRequest
+    key: str
+    started: bool = False
+    result: ToolResult | None = None
+
+
+@dataclass
+class Exchange:
+    """One model call, with the work that it asked for."""
+
+    context: str
+    reply: Reply
+    calls: list[Call] = field(default_factory=list)
+    in_blocks: bool = False
+
+
+class Log:
+    """`add` is the only way to change a session, so its entries are all there is to save.
+
+    Each message is built once and then reused, which lets providers cache its wire form.
+    """
+
+    def __init__(self, tools: Mapping[str, Tool], *, as_text: bool) -> None:
+        self.entries: list[Entry] = []
+        self.exchanges: list[Exchange] = []
+        self.usage = Usage()
+        self.system: str | None = None
+        self.answer: Reply | None = None
+        """The reply that ended the conversation so far, if one did."""
+        self._tools = tools
+        self._as_text = as_text
+        self._messages: list[Message] = []
+        self._question: Message | None = None
+        self._cut_off = ""
+        self._context = ""
+        self._open: Exchange | None = None
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls whose results no model has seen yet."""
+        return self._open.calls if self._open else []
+
+    @property
+    def pending(self) -> list[Call]:
+        """The calls that have no result."""
+        return [call for call in self.calls if call.result is None]
+
+    @property
+    def ready(self) -> list[ToolResult]:
+        """The results that the next model call will carry."""
+        return [call.result for call in self.calls if call.result]
+
+    def messages(self) -> list[Message]:
+        """The conversation to send, once nothing is pending."""
+        return [*self._messages, self._question] if self._question else self._messages
+
+    def history(self) -> list[dict[str, Any]]:
+        """The exchanges, in the form that users see."""
+        return [
+            {
+                "context": exchange.context,
+                "text": exchange.reply.text,
+                "work": [
+                    {
+                        "request": call.request,
+                        "result": call.result,
+                        "submitted": exchange is not self._open,
+                    }
+                    for call in exchange.calls
+                ],
+            }
+            for exchange in self.exchanges
+        ]
+
+    def add(self, entry: Entry) -> None:
+        """Append an entry, which must be one that can come next."""
+        match entry:
+            case Asked() | Replied() if self.pending:
+                raise ValueError("a turn comes before the results of the turn before it")
+            case Asked():
+                self._asked(entry)
+            case Replied():
+                self._replied(entry)
+            case _ if not 0 <= entry.call < len(self.calls) or self.calls[entry.call].result:
+                raise ValueError(f"call {entry.call} is not pending")
+            case Started():
+                self.calls[entry.call].started = True
+            case Finished():
+                self._finished(entry)
+        self.entries.append(entry)
+
+    def _asked(self, entry: Asked) -> None:
+        # A question that got no reply at all is replaced: sent again, it would double a prompt
+        # that the caller retries, and one that was too long would fail every later call.
+        if self._cut_off:
+            self._keep(Message("assistant", self._cut_off))
+        self._question, self._context = entry.message, entry.message.text
+        self.system, self.answer = entry.system, None
+
+    def _replied(self, entry: Replied) -> None:
+        reply = entry.reply
+        requests = entry.blocks or reply.tool_requests
+        calls = [Call(at, request, f"{entry.key}:{at}") for at, request in enumerate(requests)]
+        exchange = Exchange(self._context, reply, calls, bool(entry.blocks))
+        self.exchanges.append(exchange)
+        self.usage += reply.usage
+        if reply.finish in ("truncated", "refused") and not calls:
+            self._cut_off = reply.text if reply.finish == "truncated" else ""
+            return  # Left out of the conversation, so that resuming asks again.
+        message = reply.message
+        if self._as_text and reply.tool_requests:
+            block = write_block(reply.tool_requests, self._tools)
+            message = Message("assistant", f"{reply.text}\n{block}".lstrip())
+        self._keep(message)
+        self._open, self._context = exchange, ""
+        self.answer = None if calls or reply.finish == "paused" else reply
+
+    def _keep(self, message: Message) -> None:
+        if self._question:
+            self._messages.append(self._question)
+        self._messages.append(message)
+        self._question, self._cut_off = None, ""
+
+    def _finished(self, entry: Finished) -> None:
+        call = self.calls[entry.call]
+        call.result = {
+            "request": call.request,
+            "content": entry.content,
+            "is_error": entry.is_error,
+        }
+        if self._open and all(each.result for each in reversed(self.calls)):
+            results = tuple(map(_with_hint, self.ready))
+            if self._as_text or self._open.in_blocks:
+                self._messages.append(Message("user", write_results(results)))
+            else:
+                self._messages.append(Message("tool", tool_results=results))
+
+    def dump(self, start: int = 0) -> list[dict[str, Any]]:
+        """The entries from `start` on, as JSON-ready data."""
+        data: list[dict[str, Any]] = adapter_for(list[Entry]).dump_python(
+            self.entries[start:], mode="json", exclude_defaults=True
+        )
+        return data
+
+    def load(self, data: Any) -> None:
+        """Add the entries that `dump` gave."""
+        try:
+            for entry in adapter_for(list[Entry]).validate_python(data):
+                self.add(entry)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, ("entries", *first["loc"])))
+            raise InputError(f"The snapshot is damaged at {where}: {first['msg']}.") from error
+        except ValueError as error:
+            where = f"entries.{len(self.entries)}"
+            raise InputError(f"The snapshot is damaged at {where}: {error}.") from error
+
+
+def _with_hint(result: ToolResult) -> ToolResult:
+    if not result["content"].lstrip().startswith(INTERMEDIATE):
+        return result
+    return {**result, "content": result["content"] + _CALL_AGAIN}

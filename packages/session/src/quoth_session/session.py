@@ -1,0 +1,306 @@
+"""`Session`: what users call. The loop is in loop.py, the tools in work.py, the state in log.py."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, Literal, Self, TypeVar, overload
+
+from quoth_core import (
+    Media,
+    Message,
+    ParseError,
+    Provider,
+    ToolRequest,
+    ToolResult,
+    Usage,
+    UsageLimits,
+)
+from quoth_core._internal import (
+    ASYNC,
+    SYNC,
+    Approver,
+    ArgumentError,
+    AsyncStream,
+    Driver,
+    InputError,
+    Output,
+    Stream,
+    Task,
+    Tools,
+    as_provider,
+    compose,
+    output_for,
+    read_value,
+    reject,
+    run_sync,
+    single_call,
+)
+from quoth_tools import Tool, prepare_tools
+
+from .errors import SessionError
+from .events import RunEvent
+from .log import Asked, Call, Log
+from .loop import RESUME, Prepare, Run, keep, require_settled, send, system_message
+from .work import Work
+
+T = TypeVar("T")
+Question = str | Callable[..., str] | None
+
+_VERSION = 1
+
+
+class Session:
+    """A conversation in which a model works with tools. It does one operation at a time.
+
+    Args:
+        provider: Assign `session.provider` to move the conversation to another.
+        tools: Functions and tools, as a list or a mapping.
+        system: The system message.
+        tool_calls: `"blocks"` has the model write run blocks, in place of its tool API.
+        parallel: How many tool calls of one reply may run at once.
+        approve: Decides on calls that need approval. Without it, they do not run.
+        prepare: Gets each `Request`, and returns the one to send.
+        limits: No model call starts once the session's totals reach one of these.
+        retries: How often a run asks again, with the error, when its answer is not valid.
+    """
+
+    def __init__(
+        self,
+        provider: Any = None,
+        tools: Tools | None = None,
+        *,
+        system: str | None = None,
+        tool_calls: Literal["native", "blocks"] = "native",
+        parallel: int = 1,
+        approve: Approver | None = None,
+        prepare: Prepare | None = None,
+        limits: UsageLimits | None = None,
+        retries: int = 0,
+    ) -> None:
+        if tool_calls not in ("native", "blocks"):
+            raise InputError(f"tool_calls is 'native' or 'blocks', not {tool_calls!r}.")
+        if isinstance(parallel, bool) or parallel < 1:
+            raise InputError(f"parallel is how many calls may run at once, not {parallel!r}.")
+        if retries < 0:
+            raise InputError(f"retries must be 0 or more, not {retries}.")
+        self.provider = provider
+        self.limits = limits
+        self._system = system
+        self._run_blocks = tool_calls == "blocks"
+        self._prepare = prepare
+        self._retries = retries
+        self._busy = threading.Lock()
+        prepared = prepare_tools(tools)
+        self._log = Log(prepared, as_text=self._run_blocks)
+        self._work = Work(self._log, prepared, approve, parallel)
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The tools, in a new list."""
+        return list(self._work.tools.values())
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A copy of each exchange: its `context`, the reply's `text`, and its tool `work`."""
+        return deepcopy(self._log.history())
+
+    @property
+    def pending_requests(self) -> list[ToolRequest]:
+        """The calls that have no result yet."""
+        return deepcopy([call.request for call in self._log.pending])
+
+    @property
+    def ready_results(self) -> list[ToolResult]:
+        """The results that wait for the next successful model call."""
+        return deepcopy(self._log.ready)
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of all the session's model calls."""
+        return self._log.usage
+
+    @overload
+    def run(self, prompt: Question = None, /, *, output_type: type[T], **options: Any) -> T: ...
+    @overload
+    def run(self, prompt: Question = None, /, **options: Any) -> Any: ...
+    def run(self, prompt: Question = None, /, **options: Any) -> Any:
+        """Ask, run the tools that the model calls, and return its final text or value.
+
+        `prompt` is text or a `Prompt`; without one, the run that stopped goes on. The options are
+        `output_type=None`, `max_turns=20` (model calls), `provider=None` (for this run only), and
+        the template's variables.
+        """
+        return run_sync(self._run(SYNC, False, prompt, **options))
+
+    @overload
+    async def arun(
+        self, prompt: Question = None, /, *, output_type: type[T], **options: Any
+    ) -> T: ...
+    @overload
+    async def arun(self, prompt: Question = None, /, **options: Any) -> Any: ...
+    async def arun(self, prompt: Question = None, /, **options: Any) -> Any:
+        """The async form of `run`."""
+        return await self._run(ASYNC, False, prompt, **options)
+
+    def stream(self, prompt: Question = None, /, **options: Any) -> Stream[RunEvent, Any]:
+        """`run`, as events. Closing the stream stops the run, which can be resumed."""
+        return Stream(lambda: self._run(SYNC, True, prompt, **options))
+
+    def astream(self, prompt: Question = None, /, **options: Any) -> AsyncStream[RunEvent, Any]:
+        """The async form of `stream`."""
+        return AsyncStream(lambda: self._run(ASYNC, True, prompt, **options))
+
+    async def acall(self, context: str, *, provider: Any = None) -> tuple[str, list[ToolRequest]]:
+        """Make one model call with `context` and the ready results, and no history."""
+        return await self._call(ASYNC, Message("user", context), None, provider)
+
+    def prompt(
+        self,
+        template: Callable[..., str],
+        /,
+        *,
+        output_type: Any = None,
+        provider: Any = None,
+        **variables: Any,
+    ) -> tuple[Any, list[ToolRequest]]:
+        """Like `acall`, but sync, with a `Prompt` to render and a reply to parse."""
+        output = output_for(output_type)
+        return run_sync(self._call(SYNC, compose(template, variables, output), output, provider))
+
+    async def aprompt(
+        self,
+        template: Callable[..., str],
+        /,
+        *,
+        output_type: Any = None,
+        provider: Any = None,
+        **variables: Any,
+    ) -> tuple[Any, list[ToolRequest]]:
+        """The async form of `prompt`."""
+        output = output_for(output_type)
+        return await self._call(ASYNC, compose(template, variables, output), output, provider)
+
+    async def resolve(self, request: ToolRequest) -> ToolResult:
+        """Run one call of the latest reply, or give the result that it already has."""
+        for call in self._log.calls:
+            if call.request == request:
+                return (await self._resolve([call]))[0]
+        raise InputError(f"The latest reply has no call {request!r:.200}. See pending_requests.")
+
+    async def resolve_pending(self) -> list[ToolResult]:
+        """Run the calls that have no result, and return their results in order."""
+        return await self._resolve(self._log.pending)
+
+    def cancel_pending(self, reason: str = "stopped") -> list[ToolResult]:
+        """Give each pending call an error result that holds `reason`, and run none."""
+        with self._operation():
+            calls = self._log.pending
+            for call in calls:
+                self._work.stop(call, reason)
+            return _results(calls)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A snapshot as JSON-ready data: the conversation, and no provider, tool or option."""
+        return {"version": _VERSION, "entries": self._log.dump()}
+
+    @classmethod
+    def from_dict(cls, snapshot: Mapping[str, Any], /, **options: Any) -> Self:
+        """Go on from a snapshot. The options, such as `provider` and `tools`, are `Session`'s."""
+        if not isinstance(snapshot, Mapping) or not {"version", "entries"} <= snapshot.keys():
+            raise InputError("That is not a session's snapshot. Pass what to_dict() returned.")
+        if snapshot["version"] != _VERSION:
+            raise InputError(
+                f"The snapshot has format version {snapshot['version']!r:.20}, and this release "
+                f"reads version {_VERSION}. Upgrade quoth-session."
+            )
+        session = cls(**options)
+        session._apply_changes(snapshot["entries"])
+        return session
+
+    async def _run(
+        self,
+        driver: Driver,
+        events: bool,
+        prompt: Question,
+        /,
+        *,
+        output_type: Any = None,
+        max_turns: int = 20,
+        provider: Any = None,
+        **variables: Any,
+    ) -> Any:
+        output = output_for(output_type)
+        task = Task(_question(prompt, variables, output), output=output, max_turns=max_turns)
+        return await Run(driver, self, task, provider, events).value()
+
+    async def _answer(self, driver: Driver, task: Task) -> Any:
+        return await Run(driver, self, task).value()
+
+    async def _call(
+        self, driver: Driver, message: Message, output: Output | None, provider: Any
+    ) -> tuple[Any, list[ToolRequest]]:
+        with self._operation():
+            require_settled(self)
+            messages = [*system_message(self._system), message]
+            schema = output.schema if output else None
+            request = single_call(messages, self.tools, self.ready_results, schema)
+            reply = await send(driver, self, self._choose(provider), request)
+            self._work.add(Asked("asked", message))
+            await keep(driver, self, reply)
+            try:
+                return read_value(output, [reply]), self.pending_requests
+            except ParseError:
+                await reject(driver, reply)
+                raise
+
+    async def _resolve(self, calls: list[Call]) -> list[ToolResult]:
+        with self._operation():
+            await self._work.resolve(ASYNC, [call for call in calls if call.result is None])
+            return _results(calls)
+
+    def _choose(self, provider: Any) -> Provider:
+        if provider is None and self.provider is None:
+            raise ArgumentError("The session has no provider. Pass provider=.")
+        return as_provider(self.provider if provider is None else provider)
+
+    @contextmanager
+    def _operation(self) -> Iterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise SessionError(
+                "The session is busy with another operation. Wait for that, close its stream, or "
+                "give each task a session of its own."
+            )
+        try:
+            yield
+        finally:
+            self._busy.release()
+
+    def _mark(self) -> int:
+        return len(self._log.entries)
+
+    def _changes_since(self, mark: int) -> list[dict[str, Any]]:
+        return self._log.dump(mark)
+
+    def _apply_changes(self, changes: Any) -> None:
+        self._log.load(deepcopy(changes))
+
+
+def _results(calls: list[Call]) -> list[ToolResult]:
+    return deepcopy([call.result for call in calls if call.result])
+
+
+def _question(prompt: Question, variables: dict[str, Any], output: Output | None) -> Message:
+    if callable(prompt):
+        return compose(prompt, variables, output, instruct=True)
+    if not isinstance(prompt, str | None):
+        raise ArgumentError(f"A prompt is text or a Prompt, not a {type(prompt).__name__}.")
+    for name, value in variables.items():
+        if prompt is None or not isinstance(value, Media):
+            raise ArgumentError(
+                f"{name}= has no use here: only a Prompt takes variables, and options other than "
+                "output_type, max_turns and provider belong to Session(...)."
+            )
+    if prompt is None:
+        return RESUME
+    return compose(lambda **_: prompt, variables, output, instruct=True)

@@ -1,0 +1,18 @@
+"""Python functions, programs and MCP servers as tools for a model."""
+
+from quoth_core import ToolError, ToolRequest, ToolResult
+
+from .base import Tool, prepare_tools, tool
+from .builtin import builtin_tools
+from .command import command_tool
+
+__all__ = [
+    "Tool",
+    "ToolError",
+    "ToolRequest",
+    "ToolResult",
+    "builtin_tools",
+    "command_tool",
+    "prepare_tools",
+    "tool",
+]

@@ -1,0 +1,67 @@
+"""From a function's signature to the schema that a model sees and the check of what it sends."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from quoth_core import ToolError, ToolSpec
+from quoth_core._internal import as_function, describe
+
+_PROBLEMS_SHOWN = 10
+
+
+def inspect_function(
+    function: Callable[..., Any], name: str | None, description: str | None
+) -> tuple[ToolSpec, Callable[[dict[str, Any]], dict[str, Any]]]:
+    """A function's description, and what converts its arguments without calling it."""
+    stand_in = _stand_in(function)
+    spec = describe(stand_in, name, description)
+    adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(stand_in)
+
+    def convert(arguments: dict[str, Any]) -> dict[str, Any]:
+        # Only from JSON does a strict model accept a date as text or a tuple as a list.
+        try:
+            text = json.dumps(arguments)
+        except TypeError:
+            return adapter.validate_python(arguments)
+        return adapter.validate_json(text)
+
+    return spec, convert
+
+
+def _stand_in(function: Callable[..., Any]) -> Any:
+    """A function that returns its arguments, with the parameters that a model may set."""
+    origin, fixed = function, set[str]()
+    if isinstance(function, partial):
+        origin, fixed = function.func, set(function.keywords)
+    name = getattr(origin, "__name__", type(origin).__name__)
+    try:
+        parameters = list(inspect.signature(as_function(function)).parameters.values())
+    except ValueError as error:
+        raise ToolError(name, "definition", "it has no signature. Wrap it in a def.") from error
+    if inspect.isfunction(function) and parameters and parameters[0].name == "self":
+        del parameters[0]  # `@tool` on a method, which is bound later.
+    parameters = [parameter for parameter in parameters if parameter.name not in fixed]
+
+    def collect(**arguments: Any) -> dict[str, Any]:
+        return arguments
+
+    collect.__name__, collect.__doc__ = name, inspect.getdoc(origin)
+    collect.__module__ = origin.__module__  # Where annotations in quotes are looked up.
+    collect.__annotations__ = {
+        each.name: each.annotation for each in parameters if each.annotation is not each.empty
+    }
+    vars(collect)["__signature__"] = inspect.Signature(parameters)
+    return collect
+
+
+def list_problems(error: ValidationError) -> str:
+    """What is wrong with the arguments, a line each."""
+    return "".join(
+        f"\n- {'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"
+        for problem in error.errors()[:_PROBLEMS_SHOWN]
+    )
