@@ -15,7 +15,7 @@ from .errors import (
 )
 from .files import read_text
 from .finder import without_reasoning
-from .journal import Journal, Restorable, Step, current_journal, recorded, reject, step_key, waiting
+from .journal import Journal, Restorable, Step, current_journal, recorded, reject, step_key
 from .messages import Finish, request_digest
 from .observers import Observer, Span, observing, process_observers, span
 from .parsing import Output, output_for
@@ -93,6 +93,5 @@ __all__ = [
     "single_call",
     "span",
     "step_key",
-    "waiting",
     "without_reasoning",
 ]

@@ -33,9 +33,6 @@ class Journal(Protocol):
     def key(self) -> str | None:
         """A text that stands for the step in progress, and is the same after a restart."""
 
-    async def waiting(self, driver: Driver, channel: str) -> None:
-        """From now until it ends, the step in progress only waits for a reply on `channel`."""
-
 
 @runtime_checkable
 class Restorable(Protocol):
@@ -70,9 +67,3 @@ def step_key() -> str | None:
     """Inside a recorded step, a text that stands for it and is the same after a restart."""
     journal = current_journal.get()
     return None if journal is None else journal.key()
-
-
-async def waiting(driver: Driver, channel: str) -> None:
-    """Tell the current journal that this step found no reply yet to the request at `channel`."""
-    if (journal := current_journal.get()) is not None:
-        await journal.waiting(driver, channel)
