@@ -1,0 +1,21 @@
+"""What Quoth's other packages need from the inbox. Users are promised none of it."""
+
+from .inbox import Inbox
+from .payloads import LARGEST
+from .requests import withdraw_run
+from .runs import Requester, current_requester, ready
+from .tables import ACTIVITY, SCHEMA
+
+RECORDS_ITSELF = (Inbox.request, Inbox.recv)
+"""Methods that are steps of the current journal by their own doing."""
+
+__all__ = [
+    "ACTIVITY",
+    "LARGEST",
+    "RECORDS_ITSELF",
+    "SCHEMA",
+    "Requester",
+    "current_requester",
+    "ready",
+    "withdraw_run",
+]

@@ -1,0 +1,116 @@
+"""Two-way queues, as the work of single transactions. A channel's ends are `ID-a` and `ID-b`."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from quoth_store._internal import Row, Transaction
+
+from .errors import UnknownChannelError
+from .tables import ACTIVITY, CHANNELS, MESSAGES
+
+_OTHER_END = {"a": "b", "b": "a"}
+_QUEUED = "FROM quoth_channel_messages WHERE recipient = ? AND taken_by IS NULL"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A message that will be delivered again unless it is acknowledged."""
+
+    message: Any
+    attempt: int
+    """1 the first time that this message is delivered."""
+    _settle: Callable[[Callable[[Transaction, Row], None]], None] = field(repr=False, compare=False)
+
+    def ack(self) -> None:
+        """The message has been dealt with: remove it."""
+        self._settle(remove)
+
+    def release(self) -> None:
+        """The message was not dealt with: deliver it again now."""
+        self._settle(release)
+
+
+def is_end(channel: str) -> bool:
+    """Whether an address has the form of a channel's end, and not that of a request."""
+    return channel.endswith(("-a", "-b"))
+
+
+def create(tx: Transaction) -> str:
+    """Add a channel, and return one end."""
+    identity = secrets.token_hex(8)
+    tx.execute(CHANNELS.insert(id=identity, created_at=time.time()))
+    return f"{identity}-a"
+
+
+def peer(tx: Transaction, channel: str) -> str:
+    """The other end of a channel that exists."""
+    if is_end(channel) and tx.value("SELECT 1 FROM quoth_channels WHERE id = ?", channel[:-2]):
+        return channel[:-1] + _OTHER_END[channel[-1]]
+    raise UnknownChannelError(
+        f"There is no channel {channel!r} in this inbox. "
+        "Use an address from new_channel() or peer(), and the same database."
+    )
+
+
+def send(tx: Transaction, channel: str, message: str) -> None:
+    """Queue a message at the other end."""
+    recipient = peer(tx, channel)
+    tx.execute(MESSAGES.insert(recipient=recipient, sent_at=time.time(), message=message))
+    tx.wake(recipient, ACTIVITY)
+
+
+def due(tx: Transaction, channel: str) -> float | None:
+    """Seconds until a message can be taken, or None if there is none."""
+    until = tx.value(f"SELECT min(hidden_until) {_QUEUED}", channel)
+    return None if until is None else max(until - time.time(), 0)
+
+
+def take(tx: Transaction, channel: str, lease: float | None, taker: str | None) -> Row | None:
+    """The oldest message that can be taken, as it was before this.
+
+    It is hidden for `lease` seconds, or kept for a `taker` who may ask again, or else removed.
+    """
+    if taker and (row := tx.row(MESSAGES.select().where(MESSAGES.c.taken_by == taker))):
+        return row
+    now = time.time()
+    row = tx.row(f"SELECT * {_QUEUED} AND hidden_until <= ? ORDER BY id LIMIT 1", channel, now)
+    if row is None:
+        peer(tx, channel)  # Nobody should wait for ever on a mistyped address.
+    elif lease is None and taker is None:
+        remove(tx, row)
+    else:
+        changes = MESSAGES.update(
+            hidden_until=now + (lease or 0), deliveries=row["deliveries"] + 1, taken_by=taker
+        )
+        tx.execute(changes.where(MESSAGES.c.id == row["id"]))
+    return row
+
+
+def put_back(tx: Transaction, row: Row) -> None:
+    """Undo `take`, so that the message has its old place."""
+    remove(tx, row)
+    tx.execute(MESSAGES.insert(**row))
+    tx.wake(row["recipient"], ACTIVITY)
+
+
+def remove(tx: Transaction, row: Row) -> None:
+    """Delete a message, if it is still there."""
+    tx.execute("DELETE FROM quoth_channel_messages WHERE id = ?", row["id"])
+
+
+def release(tx: Transaction, row: Row) -> None:
+    """End a lease, unless the message has gone to another receiver since."""
+    tx.execute(
+        "UPDATE quoth_channel_messages SET hidden_until = 0 WHERE id = ? AND deliveries = ?",
+        *(row["id"], row["deliveries"] + 1),
+    )
+    tx.wake(row["recipient"], ACTIVITY)
+
+
+def prune(tx: Transaction, before: float) -> None:
+    """Delete what runs took long ago and, because they crashed, did not remove."""
+    taken = "taken_by IS NOT NULL AND hidden_until < ?"
+    tx.execute(f"DELETE FROM quoth_channel_messages WHERE {taken}", before)

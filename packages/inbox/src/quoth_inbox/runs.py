@@ -1,0 +1,44 @@
+"""The seam through which a workflow run names and watches what it waits for."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
+from typing import Protocol, TypeVar
+
+from quoth_core._internal import Driver
+from quoth_store._internal import Transaction
+
+from . import channels
+from .requests import IS_PENDING
+
+T = TypeVar("T")
+
+
+class Requester(Protocol):
+    """The run on whose behalf an inbox is used."""
+
+    @property
+    def run_id(self) -> str:
+        """Stored with its requests."""
+
+    def key(self) -> str:
+        """A name for the current step that is the same after a restart."""
+
+    async def wait(self, driver: Driver, channel: str, wait: Callable[[], Awaitable[T]]) -> T:
+        """Nothing has come to `channel` yet. Return `await wait()`, or raise to suspend the run."""
+
+
+current_requester: ContextVar[Requester | None] = ContextVar("quoth_requester", default=None)
+
+
+def ready(tx: Transaction, addresses: Iterable[str]) -> set[str]:
+    """The addresses at which a wait would end now, with a value or with an error."""
+    pending = f"SELECT 1 FROM quoth_requests WHERE channel = ? AND {IS_PENDING}"
+    return {
+        address
+        for address in addresses
+        if (
+            channels.due(tx, address) == 0
+            if channels.is_end(address)
+            else not tx.value(pending, address)
+        )
+    }

@@ -1,0 +1,84 @@
+"""Checks a reply for a sender, who has the request's JSON Schema and not its Python type."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+import jsonschema
+from pydantic import ValidationError
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from quoth_core._internal import adapter_for
+
+from .errors import InvalidReplyError
+
+_MOST_PROBLEMS = 50
+_LONGEST_PROBLEM = 200
+_FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+_Standard = jsonschema.Draft202012Validator
+
+
+def check(reply: Any, schema: dict[str, Any], channel: str) -> None:
+    """Raise `InvalidReplyError` if the schema rules the reply out."""
+    # The registry is empty, so that no reference is ever downloaded.
+    validator = _Validator(schema, registry=Registry(), format_checker=_formats)
+    problems = []
+    with suppress(Unresolvable):  # What cannot be checked here, the requester still validates.
+        for error in islice(_causes(validator.iter_errors(reply)), _MOST_PROBLEMS):
+            problems.append((tuple(error.absolute_path), _shorten(error.message)))
+    if problems:
+        listing = "; ".join(
+            f"{'.'.join(map(str, path))}: {text}" if path else text for path, text in problems[:5]
+        )
+        raise InvalidReplyError(
+            f"The reply does not fit the schema of request {channel}: {listing}. "
+            "Nothing was sent, so correct it and reply again.",
+            problems,
+        )
+
+
+def _causes(errors: Any) -> Iterator[jsonschema.ValidationError]:
+    """An optional field is a choice between a type and null. Its errors are those of the type."""
+    for error in errors:
+        inner = [e for e in error.context if e.schema != {"type": "null"} or e.relative_path]
+        if len({e.relative_schema_path[0] for e in inner}) == 1:
+            yield from _causes(inner)
+        else:
+            yield error
+
+
+def _shorten(text: str) -> str:
+    half = _LONGEST_PROBLEM // 2
+    return text if len(text) <= _LONGEST_PROBLEM else f"{text[:half]}…{text[-half:]}"
+
+
+def _required(validator: Any, names: list[str], value: Any, _: Any) -> Iterator[Exception]:
+    # The standard rule blames the object, and a form needs to know the field.
+    if validator.is_type(value, "object"):
+        for name in names:
+            if name not in value:
+                yield jsonschema.ValidationError("this field is required", path=[name])
+
+
+def _pattern(*arguments: Any) -> Iterator[Exception]:
+    with suppress(re.error):  # Pydantic knows patterns that Python does not, such as \p{L}.
+        yield from _Standard.VALIDATORS["pattern"](*arguments)
+
+
+def _parses_as(kind: type, value: Any) -> bool:
+    if isinstance(value, str):
+        adapter_for(kind).validate_strings(value)
+    return True
+
+
+_Validator = jsonschema.validators.extend(_Standard, {"required": _required, "pattern": _pattern})
+# Pydantic judges these, as it will for the requester.
+_formats = jsonschema.FormatChecker(formats=())
+for _name, _kind in _FORMATS.items():
+    _formats.checks(_name, raises=ValidationError)(partial(_parses_as, _kind))

@@ -1,0 +1,108 @@
+"""The waits of an inbox, each written once for sync and async code."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import PydanticUserError, ValidationError
+
+from quoth_core._internal import Driver, adapter_for, per_type
+from quoth_store._internal import Database, Row, Transaction
+
+from . import channels, requests
+from .errors import InboxError
+from .requests import Kind, Question
+from .runs import current_requester
+
+
+@per_type
+def schema_of(output_type: Any) -> str | None:
+    """The JSON Schema that is stored with a request."""
+    try:
+        return None if output_type is None else json.dumps(adapter_for(output_type).json_schema())
+    except PydanticUserError as error:
+        raise InboxError(
+            f"A reply cannot be read as {output_type!r}, which has no JSON Schema. "
+            "Use a Pydantic model, or another type that JSON can hold."
+        ) from error
+
+
+def read_reply(text: str, output_type: Any) -> Any:
+    """A stored reply as the requester asked for it."""
+    return json.loads(text) if output_type is None else adapter_for(output_type).validate_json(text)
+
+
+class Waiting:
+    """Waits on one database, which is checked at least every `patience` seconds."""
+
+    def __init__(self, database: Database, patience: float) -> None:
+        self._db = database
+        self._patience = patience
+
+    async def ask(
+        self, driver: Driver, kind: Kind, key: str | None, message: str, output_type: Any
+    ) -> tuple[str, Any]:
+        """Publish a request, and return its valid reply as text and as a value."""
+        db, channel, run = self._db, requests.address(key), current_requester.get()
+        question = Question(
+            channel, kind, key, run.run_id if run else None, message, schema_of(output_type)
+        )
+        await db.write(driver, requests.publish, question, lock=channel, point="inbox.request")
+        row = await self._until(driver, channel, lambda: db.read(driver, requests.outcome, channel))
+        try:
+            return row["reply"], read_reply(row["reply"], output_type)
+        except ValidationError as error:
+            problems = "; ".join(
+                ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+                for problem in error.errors()[:20]
+            )
+            await db.write(
+                driver, requests.reject, channel, row, problems, lock=channel, point="inbox.reject"
+            )
+            raise
+
+    async def take(
+        self, driver: Driver, channel: str, lease: float | None = None, taker: str | None = None
+    ) -> Row:
+        """Wait for a message, and take it as `channels.take` does."""
+        from asyncio import CancelledError
+
+        db = self._db
+
+        async def look() -> Row | None:
+            taken: Row | None = None
+
+            def take(tx: Transaction) -> Row | None:
+                nonlocal taken
+                taken = channels.take(tx, channel, lease, taker)
+                return taken
+
+            try:
+                return await db.write(driver, take, lock=channel, point="inbox.take")
+            except CancelledError:
+                if taken:  # A commit that is on its way to a server cannot be called back.
+                    await db.write(
+                        driver, channels.put_back, taken, lock=channel, point="inbox.put_back"
+                    )
+                raise
+
+        return await self._until(driver, channel, look)
+
+    async def _until(
+        self, driver: Driver, channel: str, look: Callable[[], Awaitable[Row | None]]
+    ) -> Row:
+        with self._db.watch(channel, patience=self._patience) as watch:
+
+            async def wait() -> Row:
+                while True:
+                    timeout = None
+                    if channels.is_end(channel):  # Nobody announces that a lease has run out.
+                        timeout = await self._db.read(driver, channels.due, channel)
+                    await watch.wait(driver, timeout)
+                    if found := await look():
+                        return found
+
+            if found := await look():
+                return found
+            run = current_requester.get()
+            return await (run.wait(driver, channel, wait) if run else wait())
