@@ -14,6 +14,11 @@ EXTRAS = {
     "inbox": ["quoth_inbox", "peewee"],
     "workflow": ["quoth_workflow", "peewee"],
     "memory": ["quoth_memory", "peewee", "lancedb"],
+    "agent": ["quoth_agent", "peewee", "lancedb", "prompt_toolkit"],
+    "postgres": ["quoth_store", "peewee", "psycopg"],
+    "temporal": ["quoth_workflow", "peewee", "temporalio"],
+    "ui": ["quoth_inbox", "peewee", "starlette", "uvicorn"],
+    "otel": ["quoth_observe", "opentelemetry"],
 }
 
 

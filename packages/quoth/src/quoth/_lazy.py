@@ -8,12 +8,15 @@ from typing import Any
 from ._extras import installed, need
 
 _EXTRA_OF = {
+    "quoth_agent": "agent",
     "quoth_inbox": "inbox",
     "quoth_memory": "memory",
     "quoth_memory.testing": "memory",
     "quoth_memory.types": "memory",
+    "quoth_observe": "otel",
     "quoth_store": "inbox",
     "quoth_workflow": "workflow",
+    "quoth_workflow.temporal": "temporal",
 }
 
 

@@ -18,9 +18,14 @@ from .terminal import note, say
 # Each command's summary and the extra that it needs. Only the one that runs is imported.
 COMMANDS: dict[str, tuple[str, str | None]] = {
     "call": ("Send one prompt to a model and print the answer.", None),
+    "chat": ("Talk with an agent that remembers.", "agent"),
+    "optimize": ("Search for better instructions and demos for the agent.", "agent"),
     "inbox": ("See and answer the requests that wait for a person.", "inbox"),
     "runs": ("Inspect, fork and delete workflow runs.", "workflow"),
     "memory": ("Search, import, export and forget.", "memory"),
+    "ui": ("Serve the review page, run timelines and receipts.", "ui"),
+    "worker": ("Run workflows for Temporal.", "temporal"),
+    "copy": ("Copy a SQLite database to Postgres.", "postgres"),
     "doctor": ("Show what is installed, and which model would be chosen.", None),
 }
 
