@@ -6,6 +6,12 @@ from . import _lazy
 
 if TYPE_CHECKING:
     from quoth_core import *
+    from quoth_inbox import *
+    from quoth_session import *
+    from quoth_store import *
+    from quoth_tools import Tool as Tool
+    from quoth_tools import tool as tool
+    from quoth_workflow import *
 
     from . import prompts as prompts
     from . import providers as providers
@@ -16,13 +22,25 @@ _lazy.export(
     __name__,
     {
         "quoth_core": (
-            "ApprovalRequest CredentialsError Embedder Fallback Media Message Native "
-            "ParseError Prompt PromptTooLongError Provider ProviderConnectionError "
-            "ProviderError ProviderTimeoutError QuothError RateLimitError RefusedError "
-            "Reply ReplyError Request ToolError ToolRequest ToolResult ToolSpec "
-            "TruncatedError Usage UsageLimitError UsageLimits load_embedder load_provider "
-            "parse prompt render track_usage"
+            "ApprovalRequest CredentialsError Embedder Fallback Media Message Native ParseError "
+            "Prompt PromptTooLongError Provider ProviderConnectionError ProviderError "
+            "ProviderTimeoutError QuothError RateLimitError RefusedError Reply ReplyError Request "
+            "ToolError ToolRequest ToolResult ToolSpec TruncatedError Usage UsageLimitError "
+            "UsageLimits load_embedder load_provider parse prompt render track_usage"
         ),
+        "quoth_tools": "Tool tool",
+        "quoth_session": (
+            "RunFinished Session SessionError TextDelta ToolFinished ToolStarted TurnLimitError"
+        ),
+        "quoth_store": (
+            "ClaimError DatabaseFormatError DatabaseNotFoundError DatabaseUnavailableError "
+            "StoreError"
+        ),
+        "quoth_inbox": (
+            "AlreadyAnsweredError Delivery Inbox InboxError InboxRequest InvalidReplyError "
+            "Rejection RequestWithdrawnError UnknownChannelError"
+        ),
+        "quoth_workflow": "Workflow WorkflowError idempotency_key workflow",
     },
     submodules=("prompts", "providers", "testing", "tools"),
 )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from quoth_core import ProviderError as ProviderError
     from quoth_core import ProviderTimeoutError as ProviderTimeoutError
     from quoth_core import RateLimitError as RateLimitError
+    from quoth_providers_cli import *
 
 _lazy.export(
     __name__,
@@ -21,5 +22,6 @@ _lazy.export(
             "CredentialsError Fallback PromptTooLongError Provider ProviderConnectionError "
             "ProviderError ProviderTimeoutError RateLimitError"
         ),
+        "quoth_providers_cli": "ClaudeCLI CodexCLI Command ExecutionResult OpenCodeCLI",
     },
 )

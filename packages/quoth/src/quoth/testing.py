@@ -1,4 +1,4 @@
-"""Providers for tests."""
+"""Test code that uses a model, without one."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,6 @@ if TYPE_CHECKING:
 _lazy.export(
     __name__,
     {
-        "quoth_core.testing": ("RecordedProvider ScriptedProvider tool_call"),
+        "quoth_core.testing": "RecordedProvider ScriptedProvider tool_call",
     },
 )
