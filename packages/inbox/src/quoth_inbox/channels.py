@@ -89,8 +89,10 @@ def take(tx: Transaction, channel: str, lease: float | None, taker: str | None) 
     return row
 
 
-def put_back(tx: Transaction, row: Row) -> None:
+def put_back(tx: Transaction, row: Row | None) -> None:
     """Undo `take`, so that the message has its old place."""
+    if row is None:
+        return
     remove(tx, row)
     tx.execute(MESSAGES.insert(**row))
     tx.wake(row["recipient"], ACTIVITY)

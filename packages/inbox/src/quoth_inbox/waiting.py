@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from pydantic import PydanticUserError, ValidationError
 
 from quoth_core._internal import Driver, adapter_for, per_type
-from quoth_store._internal import Database, Row, Transaction
+from quoth_store._internal import Database, Row
 
 from . import channels, requests
 from .errors import InboxError
@@ -65,26 +66,12 @@ class Waiting:
         self, driver: Driver, channel: str, lease: float | None = None, taker: str | None = None
     ) -> Row:
         """Wait for a message, and take it as `channels.take` does."""
-        from asyncio import CancelledError
+        take = partial(channels.take, channel=channel, lease=lease, taker=taker)
 
-        db = self._db
-
-        async def look() -> Row | None:
-            taken: Row | None = None
-
-            def take(tx: Transaction) -> Row | None:
-                nonlocal taken
-                taken = channels.take(tx, channel, lease, taker)
-                return taken
-
-            try:
-                return await db.write(driver, take, lock=channel, point="inbox.take")
-            except CancelledError:
-                if taken:  # A commit that is on its way to a server cannot be called back.
-                    await db.write(
-                        driver, channels.put_back, taken, lock=channel, point="inbox.put_back"
-                    )
-                raise
+        def look() -> Awaitable[Row | None]:
+            return self._db.write(
+                driver, take, lock=channel, point="inbox.take", undo=channels.put_back
+            )
 
         return await self._until(driver, channel, look)
 

@@ -16,7 +16,7 @@ Connection = Any
 
 
 class TryAgain(Exception):
-    """Nothing was changed, and the obstacle is likely to pass. The text says what it is."""
+    """An attempt met an obstacle that is likely to pass. The text says what it is."""
 
 
 class Backend(ABC):
@@ -40,7 +40,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def call(self, driver: Driver, attempt: Callable[[], T]) -> T:
-        """Call a function that uses a connection, without making an event loop wait."""
+        """Call a function that uses a connection, without making an event loop wait.
+
+        If this is cancelled, the function has either ended or will never begin.
+        """
 
     def native(self, sql: str) -> str:
         """SQL that was written with `?` placeholders, as the driver takes it."""
@@ -55,8 +58,12 @@ class Backend(ABC):
         """Do `work` on one snapshot."""
 
     @abstractmethod
-    def write(self, work: Callable[[Connection], T], lock: str) -> T:
-        """Do `work` and commit, while no other write that names `lock` runs."""
+    def write(self, work: Callable[[Connection], T], lock: str, in_doubt: dict[str, T]) -> T:
+        """Do `work` and commit, while no other write that names `lock` runs.
+
+        The attempts at one write share `in_doubt`. It holds the result of one whose commit was
+        sent and not confirmed, so that the next can find out, and not do the work twice.
+        """
 
     @abstractmethod
     def insert(self, sql: str, values: Sequence[Any], again: bool) -> bool:
@@ -67,8 +74,8 @@ class Backend(ABC):
         """Rewrite storage, so that deleted rows are no longer in it."""
 
     @abstractmethod
-    def announce(self, connection: Connection, topic: str) -> None:
-        """Make listeners hear `topic` if this transaction commits."""
+    def announce(self, connection: Connection, topics: Sequence[str]) -> None:
+        """Make listeners hear `topics` if this transaction commits."""
 
     @abstractmethod
     def listen(self, patience: Callable[[], float]) -> Iterator[Sequence[str] | None]:

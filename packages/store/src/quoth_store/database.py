@@ -127,12 +127,14 @@ class Database:
         lock: str | None = None,
         claim: Claim | None = None,
         point: str = "store.write",
+        undo: Callable[[Transaction, T], object] | None = None,
     ) -> T:
         """`work(transaction, *args)`, committed, or undone if it raises.
 
         Writes that name the same `lock` take turns; by default, all of a package's do. With a
         `claim`, nothing is written unless it is still held. The commit lies between the fault
-        points `POINT.before` and `POINT.after`.
+        points `POINT.before` and `POINT.after`. If the caller is cancelled too late to stop the
+        commit, `undo(transaction, result)` is written.
         """
 
         def fenced(backend: Backend, connection: Connection) -> T:
@@ -141,20 +143,38 @@ class Database:
                 raise lost(claim)
             return work(tx, *args)
 
-        return await self._commit(driver, fenced, lock or self._lock, point)
+        return await self._commit(driver, fenced, lock or self._lock, point, undo)
 
     async def _commit(
-        self, driver: Driver, work: Callable[[Backend, Connection], T], lock: str, point: str
+        self,
+        driver: Driver,
+        work: Callable[[Backend, Connection], T],
+        lock: str,
+        point: str,
+        undo: Callable[[Transaction, T], object] | None = None,
     ) -> T:
+        in_doubt: dict[str, T] = {}
+        committed: list[T] = []
+
         def attempt(backend: Backend) -> T:
             def up_to_commit(connection: Connection) -> T:
                 result = work(backend, connection)
                 fault_point(f"{point}.before")
                 return result
 
-            return backend.write(up_to_commit, lock)
+            committed.append(backend.write(up_to_commit, lock, in_doubt))
+            return committed[0]
 
-        result = await self._patiently(driver, attempt, writing=True)
+        try:
+            result = await self._patiently(driver, attempt, writing=True)
+        except BaseException as error:
+            if committed and undo:
+                await self.write(driver, undo, committed[0], lock=lock, point=f"{point}.undo")
+            if in_doubt and isinstance(error, DatabaseUnavailableError):
+                raise DatabaseUnavailableError(
+                    f"{error} Look first: the last write may or may not have been stored."
+                ) from None
+            raise
         fault_point(f"{point}.after")
         return result
 

@@ -28,6 +28,11 @@ def create_bookkeeping(tx: Transaction) -> None:
     )
     if tx.kind == "sqlite":
         tx.define("CREATE TABLE quoth_wakeups (id INTEGER PRIMARY KEY, topic TEXT NOT NULL)")
+    else:
+        tx.define(
+            """CREATE TABLE quoth_receipts (
+                writer TEXT PRIMARY KEY, receipt TEXT NOT NULL, at DOUBLE PRECISION NOT NULL)"""
+        )
 
 
 STORE = Schema("store", [create_bookkeeping])

@@ -11,7 +11,7 @@ from quoth_core._internal import InputError, require
 
 from .backend import Backend
 from .claims import Claims
-from .locations import MEMORY, is_url
+from .locations import MEMORY, is_url, postgres_url
 from .sqlite import SQLite, find_file
 from .wakeups import Watcher
 
@@ -66,10 +66,11 @@ def _identify(location: str, create: bool) -> tuple[Hashable, Callable[[], Backe
     if location == MEMORY:
         return object(), lambda: SQLite(None)
     if is_url(location):
+        url = postgres_url(location)
         require("psycopg", "postgres")
         from .postgres import Postgres
 
-        return location, lambda: Postgres(location)
+        return url, lambda: Postgres(url)
     path = find_file(location, create)
     # A file that was deleted and made again is another database.
     return (path, path.stat().st_ino), lambda: SQLite(path)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import peewee
+from typing_extensions import override
 
 from quoth_core._internal import Driver
 
@@ -62,7 +63,7 @@ class SQLite(Backend):
     def __init__(self, path: Path | None) -> None:
         self.name = str(path or MEMORY)
         self._path = path
-        self._guard = threading.Lock()
+        self._guard = threading.RLock()  # The garbage collector may close this at any moment.
         self._idle = [] if path else [self._connect()]
         self._closed = False
         self._owner = uuid.uuid4().hex
@@ -95,6 +96,7 @@ class SQLite(Backend):
             else:
                 self._idle.append(connection)
 
+    @override
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         try:
@@ -131,44 +133,51 @@ class SQLite(Backend):
                 problem = f"refused a statement: {error}"
         return StoreError(f"The database {self.name} {problem}.")
 
+    @override
     async def call(self, driver: Driver, attempt: Callable[[], T]) -> T:
         return attempt()
 
+    @override
     def prepare(self) -> None:
         with self.connection() as connection:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()
 
+    @override
     def read(self, work: Callable[[Connection], T]) -> T:
         with self.connection() as connection:
             connection.execute("BEGIN")
             return work(connection)
 
-    def write(self, work: Callable[[Connection], T], lock: str) -> T:
+    @override
+    def write(self, work: Callable[[Connection], T], lock: str, in_doubt: dict[str, T]) -> T:
         with self.connection() as connection:
             connection.execute("BEGIN IMMEDIATE")
             result = work(connection)
             connection.execute("COMMIT")
             return result
 
+    @override
     def insert(self, sql: str, values: Sequence[Any], again: bool) -> bool:
         with self.connection() as connection:
             return bool(connection.execute(sql, values).rowcount)
 
+    @override
     def scrub(self, tables: Sequence[str]) -> None:
         with self.connection() as connection:
             # secure_delete misses the copies that are left when rows move between pages.
-            for statement in ("wal_checkpoint(TRUNCATE)", None, "wal_checkpoint(TRUNCATE)"):
-                if statement is None:
-                    connection.execute("VACUUM")
-                elif connection.execute(f"PRAGMA {statement}").fetchone()[0]:
-                    raise TryAgain("another connection is still reading the deleted rows")
+            _empty_log(connection)
+            connection.execute("VACUUM")
+            _empty_log(connection)
 
-    def announce(self, connection: Connection, topic: str) -> None:
-        added = connection.execute("INSERT INTO quoth_wakeups (topic) VALUES (?)", (topic,))
-        if added.lastrowid % _KEPT_WAKEUPS == 0:
-            oldest = added.lastrowid - _KEPT_WAKEUPS
-            connection.execute("DELETE FROM quoth_wakeups WHERE id <= ?", (oldest,))
+    @override
+    def announce(self, connection: Connection, topics: Sequence[str]) -> None:
+        for topic in topics:
+            added = connection.execute("INSERT INTO quoth_wakeups (topic) VALUES (?)", (topic,))
+            if added.lastrowid % _KEPT_WAKEUPS == 0:
+                oldest = added.lastrowid - _KEPT_WAKEUPS
+                connection.execute("DELETE FROM quoth_wakeups WHERE id <= ?", (oldest,))
 
+    @override
     def listen(self, patience: Callable[[], float]) -> Iterator[Sequence[str] | None]:
         [(last,)] = self._rows("SELECT coalesce(max(id), 0) FROM quoth_wakeups")
         yield None
@@ -194,6 +203,7 @@ class SQLite(Backend):
     def _owner_file(self, owner: str) -> Path:
         return Path(f"{self._path}-owner-{owner}")
 
+    @override
     def owner(self) -> str:
         # An empty database, locked by SQLite, is a lock that every system frees at death.
         with self._guard:
@@ -207,6 +217,7 @@ class SQLite(Backend):
                 self._presence = presence
         return self._owner
 
+    @override
     def is_alive(self, connection: Connection, owner: str) -> bool:
         if owner == self._owner:
             return True
@@ -223,6 +234,7 @@ class SQLite(Backend):
             os.unlink(file)
         return False
 
+    @override
     def close(self) -> None:
         with self._guard:
             self._closed = True
@@ -231,6 +243,11 @@ class SQLite(Backend):
             if self._presence is not None:
                 self._presence.close()
                 self._owner_file(self._owner).unlink(missing_ok=True)
+
+
+def _empty_log(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise TryAgain("another connection is still reading the deleted rows")
 
 
 def _open(path: Path | None, mode: str) -> sqlite3.Connection:

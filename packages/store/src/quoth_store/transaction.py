@@ -73,8 +73,7 @@ class Transaction:
 
     def wake(self, *topics: str) -> None:
         """Wake whoever watches one of these, in any process, once this has been committed."""
-        for topic in topics:
-            self._backend.announce(self._connection, short_topic(topic))
+        self._backend.announce(self._connection, [short_topic(topic) for topic in topics])
 
 
 def short_topic(topic: str) -> str:
