@@ -194,3 +194,11 @@ def test_fallback_does_not_splice_two_streams():
     with pytest.raises(ProviderConnectionError):
         list(ask.stream(provider=provider))
     assert ask(provider=provider) == "whole"
+
+
+def test_the_keys_of_a_mapping_name_its_tools():
+    provider = ScriptedProvider(["Done."])
+    provider.call("Hi", tools={"one": lambda: 1, "two": lambda: 2})
+    assert [spec.name for spec in provider.requests[0].tools] == ["one", "two"]
+    with pytest.raises(TypeError, match="a list or a mapping"):
+        provider.call("Hi", tools=print)

@@ -25,7 +25,7 @@ from .prompts import inline
 from .provider import as_provider, exchange
 from .streams import AsyncStream, Stream, emit
 from .tasks import Conversation, OnText, Task, answer, compose, read_value, require_complete
-from .toolspec import ToolLike, Tools, as_function, describe, describe_all
+from .toolspec import ToolLike, Tools, as_function, describe, describe_all, named_tools
 from .usage import check_limits
 
 __all__ = [
@@ -77,6 +77,7 @@ __all__ = [
     "emit",
     "exchange",
     "inline",
+    "named_tools",
     "observing",
     "output_for",
     "per_type",

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 # pydantic brings typing_extensions, and before Python 3.12 accepts no other TypedDict.
 from typing_extensions import TypedDict
 
-from .errors import ToolError
+from .errors import ArgumentError, ToolError
 
 
 class ToolRequest(TypedDict):
@@ -69,8 +69,24 @@ def as_function(function: Any) -> Any:
     return function.__call__
 
 
+def named_tools(tools: Tools | None) -> list[tuple[str | None, ToolLike]]:
+    """Whatever was passed as `tools=`, each with the name that a mapping gives it."""
+    if isinstance(tools, Mapping):
+        return list(tools.items())
+    if isinstance(tools, str) or not isinstance(tools, Iterable | None):
+        raise ArgumentError(f"tools= takes a list or a mapping, not a {type(tools).__name__}.")
+    return [(None, tool) for tool in tools or ()]
+
+
 def describe_all(tools: Tools | None) -> tuple[ToolSpec, ...]:
     """Describe whatever was passed as `tools=`. Of two with one name, the last counts."""
-    given = tools.values() if isinstance(tools, Mapping) else tools or ()
-    specs = (tool if isinstance(tool, ToolSpec) else describe(tool) for tool in given)
+    specs = (_as_spec(tool, name) for name, tool in named_tools(tools))
     return tuple({spec.name: spec for spec in specs}.values())
+
+
+def _as_spec(tool: ToolLike, name: str | None) -> ToolSpec:
+    if not isinstance(tool, ToolSpec):
+        return describe(tool, name)
+    if name is None or name == tool.name:
+        return tool
+    return ToolSpec(name, tool.description, tool.parameters)
