@@ -5,8 +5,10 @@ from quoth_core import ToolError, ToolRequest, ToolResult
 from .base import Tool, prepare_tools, tool
 from .builtin import builtin_tools
 from .command import command_tool
+from .mcp_tools import MCPTools
 
 __all__ = [
+    "MCPTools",
     "Tool",
     "ToolError",
     "ToolRequest",

@@ -23,6 +23,7 @@ from quoth_core._internal import (
     Tools,
     UnsupportedModeError,
     as_function,
+    named_tools,
     run_sync,
 )
 
@@ -144,9 +145,8 @@ class Tool(ToolSpec):
         try:
             return self._convert(dict(arguments))
         except ValidationError as error:
-            raise self._failure(
-                f"it did not run. Correct these arguments and call it again:{list_problems(error)}"
-            ) from error
+            problems = [(problem["loc"], problem["msg"]) for problem in error.errors()]
+            raise self._failure(list_problems(problems)) from error
         except Exception as error:  # A validator of the user's failed in a way of its own.
             raise self._failure(f"its arguments could not be checked: {error!r}") from error
 
@@ -242,9 +242,19 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
 
 
 def prepare_tools(tools: Tools | None) -> dict[str, Tool]:
-    """Tools by name, from a list or a mapping of functions and tools. The last of a name counts."""
-    if isinstance(tools, str) or (callable(tools) and not hasattr(tools, "__iter__")):
-        raise ArgumentError("tools= takes a list or a mapping, such as [search].")
-    given: Any = tools.values() if isinstance(tools, Mapping) else tools or ()
-    prepared = (entry if isinstance(entry, Tool) else Tool(entry) for entry in given)
+    """Tools by name, from a list of functions and tools, or a mapping whose keys name them.
+
+    The last of a name counts.
+    """
+    prepared = (_as_tool(entry, name) for name, entry in named_tools(tools))
     return {entry.name: entry for entry in prepared}
+
+
+def _as_tool(entry: Any, name: str | None) -> Tool:
+    if not isinstance(entry, Tool):
+        return Tool(entry, name)
+    if name is not None and name != entry.name:
+        renamed = copy.copy(entry)
+        renamed.name = name
+        return renamed
+    return entry

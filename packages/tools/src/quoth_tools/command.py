@@ -119,7 +119,7 @@ def command_tool(
 
 def split_command(command: str | Sequence[str | os.PathLike[str]]) -> list[str]:
     """The words of a command that a user gave."""
-    argv = split_flags(command) if isinstance(command, str) else list(map(os.fspath, command))
+    argv = split_flags(command) if isinstance(command, str) else [os.fspath(w) for w in command]
     if not argv:
         raise InputError("The command is empty. Name a program.")
     return argv

@@ -131,6 +131,15 @@ def _take_items(parameter: _Parameter, words: deque[str]) -> list[Any]:
     return list(map(parameter.item.read, values))
 
 
+def convert_text(spec: ToolSpec, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments with `"50"` as `50`, wherever the schema has a type that is not text."""
+    typed = {name: each for name, each in _parameters(spec).items() if each.kinds}
+    return {
+        name: typed[name].read(value) if name in typed and isinstance(value, str) else value
+        for name, value in arguments.items()
+    }
+
+
 def write_flags(arguments: Mapping[str, Any]) -> list[str]:
     """The reverse of `parse_flags`."""
     flags: list[str] = []

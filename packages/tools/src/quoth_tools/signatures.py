@@ -2,11 +2,11 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from quoth_core import ToolError, ToolSpec
 from quoth_core._internal import as_function, describe
@@ -59,9 +59,9 @@ def _stand_in(function: Callable[..., Any]) -> Any:
     return collect
 
 
-def list_problems(error: ValidationError) -> str:
-    """What is wrong with the arguments, a line each."""
-    return "".join(
-        f"\n- {'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"
-        for problem in error.errors()[:_PROBLEMS_SHOWN]
+def list_problems(problems: Sequence[tuple[Iterable[Any], str]]) -> str:
+    """What a model is told about its arguments, from the path and the text of each problem."""
+    return "it did not run. Correct these arguments and call it again:" + "".join(
+        f"\n- {'.'.join(map(str, path)) or 'arguments'}: {text}"
+        for path, text in problems[:_PROBLEMS_SHOWN]
     )
