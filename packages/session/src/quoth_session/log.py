@@ -25,12 +25,12 @@ class Asked:
 
 @dataclass(frozen=True)
 class Replied:
-    """The model's turn. `blocks` are the calls in its text; approval keys begin with `key`."""
+    """The model's turn. `blocks` are the calls in its text; their keys begin with `nonce`."""
 
     type: Literal["replied"]
     reply: Reply
     blocks: tuple[ToolRequest, ...] = ()
-    key: str = ""
+    nonce: str = ""
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Log:
     def _replied(self, entry: Replied) -> None:
         reply = entry.reply
         requests = entry.blocks or reply.tool_requests
-        calls = [Call(at, request, f"{entry.key}:{at}") for at, request in enumerate(requests)]
+        calls = [Call(at, request, f"{entry.nonce}:{at}") for at, request in enumerate(requests)]
         exchange = Exchange(self._context, reply, calls, bool(entry.blocks))
         self.exchanges.append(exchange)
         self.usage += reply.usage

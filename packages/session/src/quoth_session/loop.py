@@ -84,7 +84,6 @@ class Run:
             self._work.add(Asked("asked", message, system))
         elif not log.entries:
             raise SessionError("There is nothing to resume. Pass a prompt.")
-        await self._work.commit(self.driver)
         while log.answer is None:
             if self._turns == self.task.max_turns:
                 raise TurnLimitError(
@@ -118,7 +117,7 @@ class Run:
             reply = replace(reply, tool_requests=(), native=None, finish=finish)
         elif usable and blocks and reply.finish == "complete":
             calls = find_calls(reply.text, tools)
-        await keep(self.driver, self.session, reply, calls)
+        keep(self.session, reply, calls)
         return reply
 
     def _lesson(self) -> str | None:
@@ -166,9 +165,7 @@ async def send(
     return await exchange(driver, provider, request, on_text)
 
 
-async def keep(
-    driver: Driver, session: "Session", reply: Reply, blocks: Sequence[ToolRequest] = ()
-) -> None:
-    """Add a reply to the session, with a key that no other reply anywhere has."""
-    key = os.urandom(12).hex() if blocks or reply.tool_requests else ""
-    await session._work.commit(driver, Replied("replied", reply, tuple(blocks), key))
+def keep(session: "Session", reply: Reply, blocks: Sequence[ToolRequest] = ()) -> None:
+    """Add a reply to the session, with a nonce that no other reply anywhere has."""
+    nonce = os.urandom(12).hex() if blocks or reply.tool_requests else ""
+    session._work.add(Replied("replied", reply, tuple(blocks), nonce))

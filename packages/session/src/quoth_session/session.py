@@ -82,6 +82,8 @@ class Session:
             raise InputError(f"tool_calls is 'native' or 'blocks', not {tool_calls!r}.")
         if isinstance(parallel, bool) or parallel < 1:
             raise InputError(f"parallel is how many calls may run at once, not {parallel!r}.")
+        if not isinstance(system, str | None):
+            raise InputError(f"system is text, not a {type(system).__name__}. Render it first.")
         if retries < 0:
             raise InputError(f"retries must be 0 or more, not {retries}.")
         self.provider = provider
@@ -201,8 +203,13 @@ class Session:
             return _results(calls)
 
     def to_dict(self) -> dict[str, Any]:
-        """A snapshot as JSON-ready data: the conversation, and no provider, tool or option."""
-        return {"version": _VERSION, "entries": self._log.dump()}
+        """A snapshot as JSON-ready data: the conversation, its `system` and its `tool_calls`."""
+        return {
+            "version": _VERSION,
+            "system": self._system,
+            "tool_calls": "blocks" if self._run_blocks else "native",
+            "entries": self._log.dump(),
+        }
 
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any], /, **options: Any) -> Self:
@@ -214,7 +221,8 @@ class Session:
                 f"The snapshot has format version {snapshot['version']!r:.20}, and this release "
                 f"reads version {_VERSION}. Upgrade quoth-session."
             )
-        session = cls(**options)
+        saved = {name: snapshot[name] for name in ("system", "tool_calls") if name in snapshot}
+        session = cls(**(saved | options))
         session._apply_changes(snapshot["entries"])
         return session
 
@@ -247,7 +255,7 @@ class Session:
             request = single_call(messages, self.tools, self.ready_results, schema)
             reply = await send(driver, self, self._choose(provider), request)
             self._work.add(Asked("asked", message))
-            await keep(driver, self, reply)
+            keep(self, reply)
             try:
                 return read_value(output, [reply]), self.pending_requests
             except ParseError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
-from quoth_core import ApprovalRequest, ToolError, ToolResult
+from quoth_core import ApprovalRequest, ToolError, ToolRequest, ToolResult
 from quoth_core._internal import (
     Approver,
     Driver,
@@ -25,8 +25,8 @@ from quoth_tools._internal import POSSIBLY_DONE, capped
 from .events import ToolFinished, ToolStarted
 from .log import Call, Entry, Finished, Log, Started
 
-Save: TypeAlias = Callable[[Driver, int, dict[str, Any]], Awaitable[None]]
-"""Commits an entry at a position. After a failure or in parallel, it may get the same one again."""
+Save: TypeAlias = Callable[[Driver, str, ToolRequest, ToolResult | None], Awaitable[None]]
+"""Commits a call under its key: with no result before it runs, and again with its result."""
 
 INTERRUPTED = f"The tool was interrupted. {POSSIBLY_DONE}"
 
@@ -42,21 +42,12 @@ class Work:
     approver: Approver | None
     parallel: int
     save: Save | None = None
-    saved: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, entry: Entry) -> None:
         """Change the session. Parallel calls do so from their threads."""
         with self._lock:
             self.log.add(entry)
-
-    async def commit(self, driver: Driver, entry: Entry | None = None) -> None:
-        """Add an entry, then store all that are not stored yet, in order."""
-        if entry:
-            self.add(entry)
-        while self.save and (position := self.saved) < len(self.log.entries):
-            await self.save(driver, position, self.log.dump(position)[0])
-            self.saved = max(self.saved, position + 1)
 
     def stop(self, call: Call, reason: str) -> None:
         """Give a call a result without running it."""
@@ -101,7 +92,7 @@ class Work:
             step = self._step("approval", call, str | None)
             refusal = await recorded(driver, step, partial(self._ask, driver, tool, call))
         if refusal is not None:
-            await self.commit(driver, Finished("finished", call.position, refusal, True))
+            await self._finish(driver, call, refusal, is_error=True)
 
     async def _ask(self, driver: Driver, tool: Tool, call: Call) -> str | None:
         try:
@@ -118,11 +109,8 @@ class Work:
     async def _run(self, driver: Driver, call: Call, *, threaded: bool) -> None:
         if call.result:
             return
-        try:
-            await self.commit(driver, Started("started", call.position))
-        except BaseException:
-            self.add(Finished("finished", call.position, "The tool did not run: stopped.", True))
-            raise
+        await self._commit(driver, call)
+        self.add(Started("started", call.position))
         invoke = partial(self._invoke, driver, call, threaded)
         try:
             outcome = await recorded(driver, self._step("tool", call, dict[str, Any]), invoke)
@@ -130,7 +118,15 @@ class Work:
             if current_journal.get() is None:  # In a workflow it stays pending, to run again.
                 self.stop(call, "interrupted")
             raise
-        await self.commit(driver, Finished("finished", call.position, **outcome))
+        await self._finish(driver, call, **outcome)
+
+    async def _finish(self, driver: Driver, call: Call, content: str, is_error: bool) -> None:
+        self.add(Finished("finished", call.position, content, is_error))
+        await self._commit(driver, call)
+
+    async def _commit(self, driver: Driver, call: Call) -> None:
+        if self.save:
+            await self.save(driver, call.key, call.request, call.result)
 
     async def _invoke(self, driver: Driver, call: Call, threaded: bool) -> dict[str, Any]:
         tool, arguments = self.tools[call.request["name"]], deepcopy(call.request["arguments"])
