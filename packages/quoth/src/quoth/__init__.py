@@ -7,6 +7,7 @@ from . import _lazy
 if TYPE_CHECKING:
     from quoth_core import *
     from quoth_inbox import *
+    from quoth_observe import *
     from quoth_session import *
     from quoth_store import *
     from quoth_tools import Tool as Tool
@@ -41,6 +42,7 @@ _lazy.export(
             "Rejection RequestWithdrawnError UnknownChannelError"
         ),
         "quoth_workflow": "Workflow WorkflowError idempotency_key workflow",
+        "quoth_observe": "Instrumentation instrument",
     },
     submodules=("prompts", "providers", "testing", "tools"),
 )
