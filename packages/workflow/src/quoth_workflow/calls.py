@@ -1,0 +1,148 @@
+"""An awaited call, taken apart: who is called, with what, and what it promises to return."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from inspect import Parameter
+from types import CoroutineType, FunctionType, MethodType, SimpleNamespace, UnionType
+from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+RECEIVERS = ("self", "cls")
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Callee:
+    """What is worked out once for a function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        # With no module: a script that is later imported makes the same calls.
+        self.name: str = getattr(function, "__qualname__", "call").rpartition("<locals>.")[2]
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            parameters = []
+        self.positional = [p.name for p in parameters if p.kind in _POSITIONAL]
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    @cached_property
+    def returns(self) -> Any:
+        """The type of the awaited result, or `Any`."""
+        if declared := getattr(self._function, "_result_type", None):  # A prompt function.
+            return declared()
+        with suppress(Exception):  # An annotation is any expression, and may be for checkers only.
+            hint = _return_annotation(inspect.unwrap(self._function))
+            return get_args(hint)[-1] if get_origin(hint) in (Awaitable, Coroutine) else hint
+        return Any
+
+
+_callee = lru_cache(maxsize=1024)(Callee)
+
+
+def _return_annotation(function: Any) -> Any:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        written = get_annotations(function, format=Format.FORWARDREF)
+    else:
+        written = function.__annotations__
+    holder = SimpleNamespace(__annotations__={"return": written["return"]})
+    local = inspect.getclosurevars(function).nonlocals
+    return get_type_hints(holder, function.__globals__, local, include_extras=True)["return"]
+
+
+class Call(NamedTuple):
+    """A call that has not been made. A method's object is the first of `args`."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @property
+    def callee(self) -> Callee:
+        """The function's name and signature."""
+        if isinstance(self.function, FunctionType):
+            return _callee(self.function)
+        return Callee(self.function)
+
+    def named(self, callee: Callee) -> dict[str, Any]:
+        """The arguments by name, however they were passed, without those left at their default."""
+        named = dict(zip(callee.positional, self.args, strict=False))
+        if len(self.args) > len(named):
+            named["_args"] = self.args[len(named) :]
+        named.update(self.kwargs)
+        for name, default in callee.defaults.items():
+            value = named.get(name, default)
+            simple = type(value) is type(default) and isinstance(value, str | int | float)
+            if value is default or (simple and value == default):
+                named.pop(name, None)
+        return named
+
+    def result_type(self, callee: Callee) -> Any:
+        """The type to restore the result as."""
+        hint = callee.returns
+        if (asked := self.kwargs.get("output_type")) is not None:
+            if get_origin(hint) is tuple:
+                parts = tuple(asked if _is_open(part) else part for part in get_args(hint))
+                return tuple[parts]  # type: ignore[valid-type]
+            return asked if _is_open(hint) else hint
+        if hint is Any or isinstance(hint, TypeVar):
+            # Such as to_thread(f) and shield(f()), which pass on the result of what they run.
+            for argument in self.args:
+                if isinstance(argument, FunctionType | MethodType):
+                    return direct(argument, (), {}).callee.returns
+                if inner := behind(argument):
+                    return inner.result_type(inner.callee)
+            return Any
+        return hint
+
+
+def _is_open(hint: Any) -> bool:
+    if get_origin(hint) in (Union, UnionType):
+        return any(map(_is_open, get_args(hint)))
+    return hint is Any or isinstance(hint, TypeVar)
+
+
+def direct(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    """The call of the function that is behind any partial, bound method or callable object."""
+    while type(function) is not FunctionType:
+        if isinstance(function, partial):
+            args, kwargs = (*function.args, *args), function.keywords | kwargs
+            function = function.func
+        elif isinstance(function, MethodType):
+            function, args = function.__func__, (function.__self__, *args)
+        elif isinstance(
+            method := inspect.getattr_static(type(function), "__call__", 0), FunctionType
+        ):
+            function, args = method, (function, *args)
+        else:
+            break
+    return Call(function, args, kwargs)
+
+
+def behind(coroutine: Any) -> Call | None:
+    """The call that made a coroutine, if it is one that has not started."""
+    if not is_unstarted(coroutine):
+        return None
+    code = coroutine.cr_code
+    # A coroutine holds its function, and with it the annotations, but has no attribute for it.
+    for function in gc.get_referents(coroutine):
+        if isinstance(function, FunctionType) and function.__code__ is code:
+            values = inspect.getcoroutinelocals(coroutine)
+            names, rest, keywords = inspect.getargs(code)
+            args = [values[name] for name in names[: code.co_argcount]]
+            kwargs = {name: values[name] for name in names[code.co_argcount :]}
+            return Call(
+                function,
+                (*args, *(values[rest] if rest else ())),
+                kwargs | (values[keywords] if keywords else {}),
+            )
+    return None
+
+
+def is_unstarted(value: Any) -> bool:
+    """Whether `value` is a coroutine that nobody has awaited or closed."""
+    return type(value) is CoroutineType and inspect.getcoroutinestate(value) == "CORO_CREATED"

@@ -1,0 +1,199 @@
+"""Reads runs and their steps, a page at a time."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+from quoth_core._internal import SYNC, InputError, run_sync
+from quoth_store._internal import Database, Location, Row, Transaction
+
+from .arguments import previews
+from .errors import RunNotFoundError
+from .tables import SCHEMA, Record, State, claim_name, read_records
+
+Status: TypeAlias = Literal["running", "waiting", "stopped", "failed", "done"]
+
+_WAITS_SHOWN = 20
+_UNFINISHED = ("running", "stopped", "suspended", "forked")
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    """A step. Its `position` is that of the step around it, a dot, and a part of its own.
+
+    Each step that is directly inside one of the kind `gather` is a parallel branch.
+    """
+
+    number: int
+    position: str
+    kind: str
+    name: str
+    arguments: dict[str, str]
+    """A preview of each."""
+    state: State
+    result: Any
+    error: str | None
+    handled: bool
+    """Whether the program went on after its error."""
+    channel: str | None
+    deadline: datetime | None
+    started: datetime | None
+    seconds: float | None
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """A run. It is `owned` while a process works on it, and may be `waiting` with or without one."""
+
+    id: str
+    name: str | None
+    status: Status
+    owned: bool
+    waits: list[StepInfo]
+    """The first of the steps that wait."""
+    error: str | None
+    inputs: dict[str, str]
+    version: str | None
+    forked_from: str | None
+    created: datetime | None
+    updated: datetime | None
+    input_tokens: int
+    output_tokens: int
+
+
+class History:
+    """The runs of a database that exists. Its methods block, and change nothing."""
+
+    def __init__(self, database: Location) -> None:
+        self._db = Database(database, SCHEMA, readonly=True)
+
+    def runs(
+        self, status: Status | None = None, *, after: str | None = None, limit: int = 50
+    ) -> list[RunInfo]:
+        """Newest first, from the one that follows the run `after`."""
+        if status not in (None, *get_args(Status)):
+            raise InputError(f"There is no status {status!r}. Use one of {get_args(Status)}.")
+        _check_limit(limit)
+        owned, found = self._owned(), []
+        # Whether an unfinished run runs, waits or has stopped is not stored: a kill would not say.
+        stored = (
+            () if status is None else (status,) if status in ("done", "failed") else _UNFINISHED
+        )
+        while len(found) < limit and (
+            page := self._db.read_sync(_page, stored, after, limit, owned)
+        ):
+            found += [run for run in page if status in (None, run.status)]
+            after = page[-1].id
+        return found[:limit]
+
+    def run(self, run_id: str) -> RunInfo:
+        """One run."""
+        owned = self._owned()
+        return self._db.read_sync(lambda tx: _run_info(tx, find_run(tx, run_id), owned))
+
+    def steps(self, run_id: str, *, after: int = 0, limit: int = 100) -> list[StepInfo]:
+        """In the order in which they started, from the one that follows the number `after`."""
+        _check_limit(limit)
+
+        def read(tx: Transaction) -> list[Record]:
+            token = find_run(tx, run_id)["token"]
+            return read_records(tx, token, "AND number > ? ORDER BY number LIMIT ?", after, limit)
+
+        return [_step_info(record) for record in self._db.read_sync(read)]
+
+    def _owned(self) -> set[str]:
+        return run_sync(self._db.claimed(SYNC))
+
+    def close(self) -> None:
+        """Let go of the database."""
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def find_run(tx: Transaction, run_id: str) -> Row:
+    """A run's row."""
+    if row := tx.row("SELECT * FROM quoth_runs WHERE id = ?", run_id):
+        return row
+    raise RunNotFoundError(f"There is no run {run_id!r}. See `quoth runs list`.")
+
+
+def _check_limit(limit: int) -> None:
+    if not 0 < limit < 2**63:
+        raise InputError(f"A page cannot hold {limit} rows. Ask for one or more.")
+
+
+def _page(
+    tx: Transaction, stored: tuple[str, ...], after: str | None, limit: int, owned: set[str]
+) -> list[RunInfo]:
+    start = () if after is None else (find_run(tx, after)["created"], after)
+    following = ["(created, id) < (?, ?)"] if start else []
+    rows: list[Row] = []
+    for status in [(status,) for status in stored] or [()]:  # One each, to be read in index order.
+        where = " AND ".join(["status = ?"] * len(status) + following) or "1 = 1"
+        sql = f"SELECT * FROM quoth_runs WHERE {where} ORDER BY created DESC, id DESC LIMIT ?"
+        rows += tx.rows(sql, *status, *start, limit)
+    rows.sort(key=lambda row: (row["created"], row["id"]), reverse=True)
+    return [_run_info(tx, row, owned) for row in rows[:limit]]
+
+
+def _run_info(tx: Transaction, row: Row, owned: set[str]) -> RunInfo:
+    status, is_owned, waits = row["status"], claim_name(row["id"]) in owned, []
+    if status in _UNFINISHED:
+        waiting = "AND state = 'waiting' ORDER BY number LIMIT ?"
+        waits = [_step_info(r) for r in read_records(tx, row["token"], waiting, _WAITS_SHOWN)]
+        status = "waiting" if waits else "running" if is_owned else "stopped"
+    return RunInfo(
+        id=row["id"],
+        name=row["name"],
+        status=status,
+        owned=is_owned,
+        waits=waits,
+        error=_error(row["error"]),
+        inputs=previews(row["inputs"]),
+        version=row["version"],
+        forked_from=row["forked_from"],
+        created=_moment(row["created"]),
+        updated=_moment(row["updated"]),
+        input_tokens=row["input_tokens"],
+        output_tokens=row["output_tokens"],
+    )
+
+
+def _step_info(record: Record) -> StepInfo:
+    failed, outcome = record.state == "failed", record.outcome
+    return StepInfo(
+        number=record.number,
+        position=record.path,
+        kind=record.kind,
+        name=record.name,
+        arguments=previews(record.arguments),
+        state=record.state,
+        # As text, since JSON has no NaN.
+        result=json.loads(outcome, parse_constant=str) if outcome and not failed else None,
+        error=_error(outcome) if failed else None,
+        handled=record.handled_by is not None,
+        channel=record.channel,
+        deadline=_moment(record.deadline),
+        started=_moment(record.started),
+        seconds=None if record.ended is None else record.ended - record.started,
+        input_tokens=record.input_tokens,
+        output_tokens=record.output_tokens,
+    )
+
+
+def _error(text: str | None) -> str | None:
+    error = json.loads(text) if text else None
+    return error and ": ".join(filter(None, (error["type"], error["message"])))
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    # A sleep may last for ever, and a datetime cannot.
+    return datetime.fromtimestamp(seconds, UTC) if seconds and 0 < seconds < 2e11 else None

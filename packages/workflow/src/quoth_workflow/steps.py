@@ -1,0 +1,385 @@
+"""Records and replays one step. There are two sorts.
+
+A checkpoint, such as an awaited helper or a model call, has its outcome stored and does not run
+again. A container, such as a nested workflow or a `gather`, runs again over its steps' records.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Token
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from quoth_core import Reply
+from quoth_core._internal import (
+    Driver,
+    Journal,
+    JournalError,
+    Restorable,
+    Step,
+    current_journal,
+    request_digest,
+    span,
+)
+from quoth_inbox._internal import current_requester
+
+from .arguments import Arguments, digest
+from .errors import UnstorableError
+from .exceptions import freeze_error, summary, thaw_error
+from .results import Frozen, freeze, name_of, thaw, to_json
+from .scopes import Failure, Scope, Timer
+from .tables import Record
+
+T = TypeVar("T")
+
+LARGEST = 50_000_000
+"""Bytes of JSON in a step's result, with its changes to sessions."""
+
+WAITS = ("request", "message", "approval", "sleep")
+
+
+async def unrecorded(run: Callable[[], Awaitable[T]]) -> T:
+    """Do `run()` as if there were no workflow."""
+    journal, requester = current_journal.set(None), current_requester.set(None)
+    try:
+        return await run()
+    finally:
+        current_journal.reset(journal)
+        current_requester.reset(requester)
+
+
+class Recorder(Scope):
+    """A scope that is the `Journal` of what runs inside it."""
+
+    _token: Token[Journal | None]
+
+    def __enter__(self) -> Self:
+        self._token = current_journal.set(self)
+        self.attempt.active.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closed = True
+        self.attempt.active.discard(self)
+        if self.attempt.on_change:
+            self.attempt.on_change()
+        current_journal.reset(self._token)
+
+    def key(self) -> str | None:
+        """A text that stands for this step of this run."""
+        if not self.parent or self.coroutine:
+            return None
+        record = self.record
+        return digest(f"{record.run}\n{record.path}\n{record.name}\n{record.arguments}")
+
+    async def step(self, driver: Driver, step: Step, run: Callable[[], Awaitable[T]]) -> T:
+        """A model call, a tool, a request or an item. These may come in any order."""
+        if self.detached:
+            return await unrecorded(run)
+        if self.coroutine and not driver.is_async:
+            raise self.refuse(
+                "a sync model call cannot be made in a workflow's own body. Await an async prompt "
+                "function, or move the call into an awaited helper."
+            )
+        if step.kind == "model":
+            last = step.arguments.messages[-1:]
+            text = Arguments({"prompt": message.text for message in last if message.text}).text
+            record = self.like(step.kind, step.name, text, request_digest(step.arguments))
+        else:
+            text = arguments_of(step).text
+            record = self.like(step.kind, step.name, text, text)
+        if self.coroutine and not record.final and (timer := self._overdue()):
+            timer.timeout.reschedule(0)
+            await asyncio.Future()
+        if step.kind == "item" and Arguments({"item": _item_of(step)}).objects:
+            # Nothing tells such items apart, so only their model calls can be found again.
+            return await self.contain(driver, record, lambda _: run(), in_order=False)
+        value: T = await self.checkpoint(driver, record, run, step.result_type, in_order=False)
+        if isinstance(value, Reply) and step.kind == "model":
+            self.remember(value, record)
+        return value
+
+    async def reject(self, driver: Driver, reply: Reply) -> None:
+        """Have the model asked again on resume, unless the program goes on."""
+        record = None if self.detached else self.source_of(reply)
+        if record and record.state == "done":
+            record.state = "rejected"
+            self.fail(Failure(record))
+            await self.journal.commit(driver, "rejected", record)
+
+    async def wait(
+        self, driver: Driver, channel: str | None, wait: Callable[[], Awaitable[T]]
+    ) -> T:
+        """Put on record that this step only waits, for its deadline or for `channel`, and wait."""
+        if self.detached or not self.parent or self.record.kind not in WAITS:
+            return await wait()
+        if timer := self._overdue():
+            raise timer.strike()
+        record = self.record
+        if (record.state, record.channel) != ("waiting", channel):
+            record.state, record.channel = "waiting", channel
+            self.journal.waiting.add(record)
+            self.announce()
+            await self.journal.commit(driver, "wait")
+        self.is_waiting = driver.is_async  # A thread cannot be suspended.
+        if self.attempt.on_change:
+            self.attempt.on_change()
+        try:
+            return await wait()
+        finally:
+            self.is_waiting = False
+
+    async def checkpoint(
+        self,
+        driver: Driver,
+        record: Record,
+        run: Callable[[], Awaitable[Any]],
+        hint: Any,
+        objects: Sequence[Restorable] = (),
+        *,
+        in_order: bool = True,
+    ) -> Any:
+        """The recorded outcome of a step inside this one, or else that of `run()`, recorded."""
+        replayed = record.final
+        with self._span(record, replayed):
+            if replayed:
+                if self.failures:
+                    await self.go_on(driver, record, in_order=in_order)
+                return self._replay(record, hint, objects)
+            inner = await self._begin(driver, record, in_order)
+            marks = [restorable._mark() for restorable in objects]
+            try:
+                with inner:
+                    if in_order and self.timers and (timer := inner._too_late()):
+                        raise timer.strike()
+                    value = await run()
+            except BaseException as error:
+                if self._counts(inner, error, in_order):
+                    extras = _changes(objects, marks)
+                    await self._record_error(driver, inner, error, extras)
+                raise
+            if not self._counts(inner, None, in_order):
+                return value
+            return await self._record_result(driver, inner, value, hint, _changes(objects, marks))
+
+    async def contain(
+        self,
+        driver: Driver,
+        record: Record,
+        run: Callable[[Recorder], Awaitable[T]],
+        *,
+        in_order: bool = True,
+    ) -> T:
+        """Do `run(scope)` as a step inside this one, with steps of its own."""
+        with self._span(record, record.final):
+            inner = await self._begin(driver, record, in_order)
+            if not record.final:
+                inner.announce()
+            try:
+                with inner:
+                    value = await run(inner)
+            except BaseException as error:
+                if self._counts(inner, error, in_order):
+                    if record.handled_by is None:
+                        inner.end("failed", to_json(_describe(error)))
+                        self.journal.note(record)
+                        inner.failures.append(Failure(record))
+                    self.fail(*inner.failures)
+                raise
+            if self._counts(inner, None, in_order):
+                await self._close(driver, inner)
+            return value
+
+    async def _close(self, driver: Driver, inner: Recorder) -> None:
+        record = inner.record
+        if record.state != "done":
+            inner.end("done", None)
+            record.handled_by = None
+            self.journal.note(record)
+        if not self.parent and record.kind == "workflow":
+            # The run has a result, so it got past its errors. Only failed items get another try.
+            items = {f.record.path for f in inner.failures if f.record.kind == "item"}
+            handled = [
+                failure
+                for failure in inner.failures
+                if not failure.problem
+                and not items & {failure.record.path, failure.record.path.rpartition(".")[0]}
+            ]
+            if handled:
+                await inner.settle(driver, handled, record)
+        if inner.failures:
+            self.fail(*inner.failures)
+
+    def _span(self, record: Record, replayed: bool) -> Any:
+        return span(
+            "step",
+            record.name,
+            run_id=self.journal.run_id,
+            number=record.number,
+            kind=record.kind,
+            replayed=replayed,
+        )
+
+    async def _begin(self, driver: Driver, record: Record, in_order: bool) -> Recorder:
+        inner = Recorder(self.attempt, self, record)
+        if not record.final and record.state not in ("running", "waiting"):
+            record.state, record.outcome, record.extras = "running", None, None
+            record.started, record.ended = time.time(), None
+        if self.failures:
+            await self.go_on(driver, record, in_order=in_order)
+            inner.announce()
+        return inner
+
+    def _overdue(self) -> Timer | None:
+        return next((timer for timer in self.timers if timer.overdue), None)
+
+    def _too_late(self) -> Timer | None:
+        """The deadline that passed before this step could run. A reply that is there is taken."""
+        timer, record = self._overdue(), self.record
+        if timer is None or record.kind in ("request", "message"):
+            return None
+        slept = record.kind == "sleep" and record.deadline and timer.record.deadline
+        return None if slept and record.deadline <= timer.record.deadline else timer  # type: ignore[operator]
+
+    def _counts(self, inner: Recorder, error: BaseException | None, in_order: bool) -> bool:
+        """Whether `inner` came to an outcome, and was not stopped from outside."""
+        if error is not None:
+            self.journal.check(error)
+        if self.journal.broken and (error is not None or inner.coroutine):
+            if error is None or (
+                not isinstance(error, JournalError) and isinstance(error, Exception)
+            ):
+                raise self.journal.broken
+            return False
+        ordinary = error is None or isinstance(error, Exception)
+        if not self.attempt.ending:
+            if in_order and (timer := next((t for t in self.timers if t.fired), None)):
+                if ordinary or isinstance(error, asyncio.CancelledError):
+                    inner.timers = (timer,)
+                    self.cut_short(timer)
+                    return True
+            elif ordinary and not inner.stopped and not inner.is_cancelling:
+                return True
+        if in_order:
+            self.interrupt()
+        return False
+
+    async def _record_result(
+        self, driver: Driver, inner: Recorder, value: Any, hint: Any, extras: dict[str, Any]
+    ) -> Any:
+        record = inner.record
+        try:
+            frozen = _frozen_reply(value) if record.kind == "model" else freeze(value, hint)
+        except UnstorableError as problem:
+            raise self.refuse(
+                f"the result of step {record.number}, {record.name}, cannot be replayed: "
+                f"{problem}. Return plain JSON, or data that its return annotation describes fully."
+            ) from None
+        if frozen.unset:
+            extras["unset"] = frozen.unset
+        record.typed = int(frozen.typed)
+        await self._save(driver, inner, "done", frozen.text, extras, value)
+        return frozen.value
+
+    async def _record_error(
+        self, driver: Driver, inner: Recorder, error: BaseException, extras: dict[str, Any]
+    ) -> None:
+        if isinstance(error, asyncio.CancelledError):
+            extras["timer"] = inner.timers[0].record.path
+            frozen = _describe(error)
+        else:
+            frozen = freeze_error(error)
+        await self._save(driver, inner, "failed", to_json(frozen), extras)
+        self.fail(Failure(inner.record, frozen.get("problem")))
+
+    async def _save(
+        self,
+        driver: Driver,
+        inner: Recorder,
+        state: Any,
+        outcome: str,
+        extras: dict[str, Any],
+        value: Any = None,
+    ) -> None:
+        record, more = inner.record, to_json(extras) if extras else ""
+        if len(outcome) + len(more) > LARGEST // 4:  # A character takes at most four bytes.
+            size = sum(len(text.encode(errors="surrogatepass")) for text in (outcome, more))
+            if size > LARGEST:
+                raise self.refuse(
+                    f"the result of step {record.number}, {record.name}, is {size:,} bytes of "
+                    f"JSON, and the limit is {LARGEST:,}. Write it to a file, and return the path."
+                )
+        record.extras = more or None
+        inner.end(state, outcome)
+        if inner.seen:
+            inner.abandon_waits()
+        if record.kind == "model" and isinstance(value, Reply):
+            self.spend(record, value)
+        if not self.is_known:
+            self.announce()
+        await self.journal.add(driver, record, new=not inner.is_known)
+
+    def _replay(self, record: Record, hint: Any, objects: Sequence[Restorable]) -> Any:
+        extras = json.loads(record.extras) if record.extras else {}
+        if changes := extras.get("changes"):
+            if len(changes) != len(objects):
+                raise self.mismatch(record, "was given another number of sessions")
+            for restorable, changed in zip(objects, changes, strict=True):
+                restorable._apply_changes(changed)
+        outcome = record.outcome or ""
+        if record.state == "failed":
+            if "timer" not in extras:
+                raise thaw_error(json.loads(outcome)["data"])
+            for timer in self.timers:
+                if timer.record.path == extras["timer"]:
+                    self.cut_short(timer)
+                    raise timer.strike()
+            raise self.mismatch(record, "timed out, but no longer has that timeout")
+        if not record.typed:
+            return json.loads(outcome)
+        if hint is Any:
+            raise self.mismatch(record, "has lost the return annotation that its result needs")
+        try:
+            return thaw(outcome, hint, extras.get("unset"))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, ["result", *problem["loc"]]))
+            what = f"has a result that is no valid {name_of(hint)} ({place}: {problem['msg']})"
+            raise self.mismatch(record, what) from error
+
+
+def arguments_of(step: Step) -> Arguments:
+    """The arguments of a step that came through the journal's seam."""
+    if step.kind == "item":
+        *args, kwargs = step.arguments
+        return Arguments({"item": _item_of(step), "with": args if kwargs else args[:-1]})
+    return Arguments(
+        step.arguments if isinstance(step.arguments, dict) else {"_args": step.arguments}
+    )
+
+
+def _item_of(step: Step) -> Any:
+    *args, kwargs = step.arguments
+    return kwargs or (args[-1:] and args[-1])
+
+
+def _frozen_reply(reply: Reply) -> Frozen:
+    # It is paid for, so it is never refused. Being data, it is as good as its JSON form.
+    return Frozen(to_json(reply.to_dict()), reply, typed=True)
+
+
+def _changes(objects: Sequence[Restorable], marks: list[Any]) -> dict[str, Any]:
+    if not objects:
+        return {}
+    return {"changes": [o._changes_since(mark) for o, mark in zip(objects, marks, strict=True)]}
+
+
+def _describe(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, asyncio.CancelledError):
+        return {"type": "TimeoutError", "message": "wait_for ran out of time"}
+    return summary(error)

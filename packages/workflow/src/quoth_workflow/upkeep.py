@@ -1,0 +1,150 @@
+"""Forks, deletes and prunes runs. Each of these blocks."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from quoth_core._internal import SYNC, run_sync
+from quoth_inbox._internal import withdraw_run
+from quoth_store._internal import Claim, Database, Location, Transaction
+
+from .errors import RunBusyError, RunNotFoundError, WorkflowError
+from .history import find_run
+from .journal import add_run, check_run_id, own
+from .tables import SCHEMA, Record, ancestors, read_records, write_records
+
+
+def fork_run(database: Location, run_id: str, step: int, new_id: str | None = None) -> str:
+    """Copy a run up to the step of that number, which it will redo. Gives the new run's id.
+
+    The parallel branches of a `gather` around that step are kept.
+    """
+    if new_id is not None:
+        check_run_id(new_id)
+    with Database(database, SCHEMA, create=False) as db:
+        return db.write_sync(_fork, run_id, step, new_id, point="workflow.fork")
+
+
+def _fork(tx: Transaction, run_id: str, number: int, new_id: str | None) -> str:
+    def is_taken(name: str) -> bool:
+        return bool(tx.value("SELECT 1 FROM quoth_runs WHERE id = ?", name))
+
+    source = find_run(tx, run_id)
+    records = read_records(tx, source["token"])
+    target = next((record for record in records if record.number == number), None)
+    if target is None:
+        raise RunNotFoundError(f"The run {run_id!r} has no step {number}. See `quoth runs show`.")
+    if new_id is None:
+        names = (f"{run_id[:180]}-fork-{count}" for count in range(1, 2**63))
+        new_id = next(name for name in names if not is_taken(name))
+    elif is_taken(new_id):
+        raise WorkflowError(f"There is already a run {new_id!r}. Choose another id.")
+    kept, totals = _before(records, target)
+    row = add_run(
+        tx,
+        new_id,
+        **{column: source[column] for column in ("name", "inputs", "version")},
+        **totals,
+        status="forked",
+        forked_from=run_id,
+    )
+    write_records(tx, [replace(record, run=row["token"]) for record in kept])
+    return new_id
+
+
+def _before(records: list[Record], target: Record) -> tuple[list[Record], Counter[str]]:
+    """The records that do not depend on `target`, and their tokens."""
+    by_path = {record.path: record for record in records}
+    around = set(ancestors(target.path))
+    next_along = dict(
+        zip(ancestors(target.path), [*ancestors(target.path)[1:], target.path], strict=True)
+    )
+
+    def is_kept(path: str) -> bool:
+        # What counts is where its line of steps leaves the target's.
+        line = [*ancestors(path), path]
+        fork = next(step for step in line if step not in around)
+        parent = fork.rpartition(".")[0]
+        if fork == target.path:
+            return False
+        if parent and by_path[parent].kind == "gather":
+            return True
+        return by_path[fork].number < by_path[next_along[parent] if parent else first].number
+
+    first = target.path.partition(".")[0]
+    kept = [r for r in records if r.path not in around and is_kept(r.path)]
+    reopened = {
+        path: replace(
+            by_path[path],
+            **dict.fromkeys(("outcome", "extras", "handled_by", "deadline", "ended")),  # type: ignore[arg-type]
+            state="running",
+            input_tokens=0,
+            output_tokens=0,
+        )
+        for path in around
+    }
+    numbers = {record.number for record in kept} | {target.number}
+    numbers |= {record.number for record in reopened.values() if "." in record.path}
+    totals: Counter[str] = Counter()
+    for record in kept:
+        if record.handled_by not in numbers:
+            record.handled_by = None
+        if record.state == "waiting":  # The fork asks for itself.
+            record.state, record.channel = "running", None
+        if record.kind == "model":
+            totals.update(input_tokens=record.input_tokens, output_tokens=record.output_tokens)
+            for outer in (reopened[path] for path in ancestors(record.path) if path in around):
+                outer.input_tokens += record.input_tokens
+                outer.output_tokens += record.output_tokens
+    return [*reopened.values(), *kept], totals
+
+
+def delete_run(database: Location, run_id: str) -> None:
+    """Delete a run that nobody is working on, and withdraw its requests in this database."""
+    with Database(database, SCHEMA, create=False) as db:
+        _delete(db, run_id)
+
+
+def prune_runs(database: Location, older_than: timedelta, *, unfinished: bool = False) -> list[str]:
+    """Delete the runs that were done that long ago, and give their ids.
+
+    With `unfinished`, also those that failed, stopped or wait, unless they have an owner.
+    """
+    old = "updated < ?" if unfinished else "updated < ? AND status = 'done'"
+    before, deleted = time.time() - older_than.total_seconds(), []
+    with Database(database, SCHEMA, create=False) as db:
+        rows = db.read_sync(lambda tx: tx.tuples(f"SELECT id FROM quoth_runs WHERE {old}", before))
+        for (run_id,) in rows:
+            try:
+                if _delete(db, run_id, before):
+                    deleted.append(run_id)
+            except (RunBusyError, RunNotFoundError):
+                continue
+    return deleted
+
+
+def _delete(db: Database, run_id: str, before: float | None = None) -> bool:
+    def delete(tx: Transaction) -> bool:
+        row = find_run(tx, run_id)
+        if before is not None and row["updated"] >= before:  # It was resumed just now.
+            return False
+        tx.execute("DELETE FROM quoth_steps WHERE run = ?", row["token"])
+        tx.execute("DELETE FROM quoth_runs WHERE id = ?", run_id)
+        if "quoth_requests" in tx.tables():
+            withdraw_run(tx, run_id)
+        return True
+
+    with _owning(db, run_id) as claim:
+        return db.write_sync(delete, lock=claim.name, claim=claim, point="workflow.delete")
+
+
+@contextmanager
+def _owning(db: Database, run_id: str) -> Iterator[Claim]:
+    claim = run_sync(own(SYNC, db, run_id))
+    try:
+        yield claim
+    finally:
+        run_sync(db.release(SYNC, claim))
