@@ -143,7 +143,7 @@ def publish(tx: Transaction, question: Question) -> None:
             "different message. Ask with the same message, or with a new key."
         )
     elif known["reply_schema"] != question.reply_schema:  # Senders must meet the present type.
-        _update(tx, question.channel, reply_schema=question.reply_schema)
+        _update(tx, question.channel, known["status"], reply_schema=question.reply_schema)
 
 
 def outcome(tx: Transaction, channel: str) -> Row | None:
@@ -162,8 +162,9 @@ def answer(tx: Transaction, channel: str, reply: str, by: str | None) -> bool:
     if row["status"] == "answered" and same(row["reply"], reply):
         return False
     _require_pending(row, channel)
-    _update(tx, channel, status="answered", reply=reply, answered_by=by, closed_at=time.time())
-    return True
+    changes = {"status": "answered", "reply": reply, "answered_by": by, "closed_at": time.time()}
+    # Pruning and `withdraw_run` take no turn with replies, so one of them may have come between.
+    return _update(tx, channel, row["status"], **changes) or answer(tx, channel, reply, by)
 
 
 def reject(tx: Transaction, channel: str, rejected: Row, error: str) -> None:
@@ -176,7 +177,7 @@ def reject(tx: Transaction, channel: str, rejected: Row, error: str) -> None:
             "by": rejected["answered_by"],
         }
         reopened = {"status": "pending", "reply": None, "answered_by": None, "closed_at": None}
-        _update(tx, channel, **reopened, rejection=json.dumps(rejection))
+        _update(tx, channel, "answered", **reopened, rejection=json.dumps(rejection))
 
 
 def withdraw(tx: Transaction, channel: str) -> None:
@@ -184,7 +185,7 @@ def withdraw(tx: Transaction, channel: str) -> None:
     row = find(tx, channel, "status, answered_by, closed_at")
     if row["status"] != "withdrawn":
         _require_pending(row, channel)
-        _update(tx, channel, status="withdrawn", closed_at=time.time())
+        _update(tx, channel, "pending", status="withdrawn", closed_at=time.time())
 
 
 def withdraw_run(tx: Transaction, run_id: str) -> None:
@@ -222,6 +223,7 @@ def _require_pending(row: Row, channel: str) -> None:
     )
 
 
-def _update(tx: Transaction, channel: str, **changes: Any) -> None:
-    tx.execute(REQUESTS.update(**changes).where(REQUESTS.c.channel == channel))
+def _update(tx: Transaction, channel: str, was: Status, **changes: Any) -> bool:
     tx.wake(channel, ACTIVITY)
+    update = REQUESTS.update(**changes)
+    return bool(tx.execute(update.where(REQUESTS.c.channel == channel, REQUESTS.c.status == was)))

@@ -1,6 +1,7 @@
 """What Quoth's other packages need from the store. Users are promised none of it."""
 
 from .claims import Claim
+from .copying import copy_database
 from .database import Database
 from .faults import fault_hooks, fault_point, kill_at
 from .locations import Location, display, is_url
@@ -16,6 +17,7 @@ __all__ = [
     "Schema",
     "Transaction",
     "Watch",
+    "copy_database",
     "display",
     "fault_hooks",
     "fault_point",

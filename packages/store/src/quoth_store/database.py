@@ -17,7 +17,7 @@ from quoth_core._internal import SYNC, Driver, run_sync
 from . import pools
 from .backend import Backend, Connection, TryAgain
 from .claims import HELD, Claim, lost
-from .errors import DatabaseFormatError, DatabaseUnavailableError, StoreError
+from .errors import DatabaseFormatError, DatabaseNotFoundError, DatabaseUnavailableError, StoreError
 from .faults import fault_point
 from .locations import MEMORY, Location
 from .migrations import STORE, Schema, migrate, version_of
@@ -56,7 +56,7 @@ class Database:
         self.name = self._pool.backend.name
         self.kind = self._pool.backend.kind
         try:
-            self._bring_up_to_date([STORE, *schemas], readonly)
+            self._bring_up_to_date([STORE, *schemas], create, readonly)
         except BaseException:
             self.close()
             raise
@@ -69,8 +69,10 @@ class Database:
         )
         self._detach = weakref.finalize(self, _release, self._pool, self._tokens)
 
-    def _bring_up_to_date(self, schemas: list[Schema], readonly: bool) -> None:
+    def _bring_up_to_date(self, schemas: list[Schema], create: bool, readonly: bool) -> None:
         versions = self.read_sync(lambda tx: [version_of(tx, s, self.name) for s in schemas])
+        if not (versions[0] or create or readonly):
+            raise DatabaseNotFoundError(f"{self.name} holds nothing of Quoth's. Check its name.")
         behind = [(s, v) for s, v in zip(schemas, versions, strict=True) if v < len(s.migrations)]
         if behind and readonly:
             for schema, version in behind:

@@ -55,6 +55,7 @@ class Postgres(Backend):
         self._threads = ThreadPoolExecutor(self._pool.size, thread_name_prefix="quoth-postgres")
         self._guard = threading.RLock()
         self._closed = threading.Event()
+        self._prepared = False
         self._owner = uuid.uuid4().hex
         self._presence: Session | None = None
         self._keeper: threading.Thread | None = None
@@ -85,10 +86,13 @@ class Postgres(Backend):
 
     @override
     def prepare(self) -> None:
+        if self._prepared:
+            return
         with self.connection() as session:
             if _has_receipts(session):
                 old = time.time() - _RECEIPTS_KEPT
                 session.execute("DELETE FROM quoth_receipts WHERE at < %s", [old])
+        self._prepared = True
 
     @override
     def read(self, work: Callable[[Connection], T]) -> T:

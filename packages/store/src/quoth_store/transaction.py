@@ -24,14 +24,14 @@ class Transaction:
     def __init__(self, backend: Backend, connection: Connection) -> None:
         self.kind = backend.kind
         self._backend = backend
-        self._connection = connection
+        self.connection = connection
 
     def _run(self, query: Query, values: Sequence[Any]) -> Any:
         if isinstance(query, str):
             sql = self._backend.native(query)
         else:
             sql, values = self._backend.dialect.get_sql_context().sql(query).query()
-        return self._connection.execute(sql, stored(values))
+        return self.connection.execute(sql, stored(values))
 
     def execute(self, query: Query, *values: Any) -> int:
         """Run a statement, and return the number of rows that it changed."""
@@ -39,7 +39,7 @@ class Transaction:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run a statement once for each row of values."""
-        self._connection.cursor().executemany(self._backend.native(sql), map(stored, rows))
+        self.connection.cursor().executemany(self._backend.native(sql), map(stored, rows))
 
     def tuples(self, query: Query, *values: Any) -> list[tuple[Any, ...]]:
         """Every row, by position."""
@@ -73,7 +73,7 @@ class Transaction:
 
     def wake(self, *topics: str) -> None:
         """Wake whoever watches one of these, in any process, once this has been committed."""
-        self._backend.announce(self._connection, [short_topic(topic) for topic in topics])
+        self._backend.announce(self.connection, [short_topic(topic) for topic in topics])
 
 
 def short_topic(topic: str) -> str:
