@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -139,13 +140,30 @@ async def test_cancellation_ends_the_group(ids, code, cancels):
 
 
 @posix
-async def test_a_program_may_stop_its_own_detached_children(ids):
-    code = f"signal.signal(signal.SIGTERM, lambda *_: (child.kill(), os._exit(0))); {HANG}"
-    task = asyncio.create_task(run_process(ASYNC, python(FAMILY, ids, code, "escape")))
+@pytest.mark.parametrize("platform", [sys.platform, "darwin"])
+async def test_cancellation_ends_children_in_other_groups(ids, monkeypatch, platform):
+    monkeypatch.setattr("quoth_core.descendants.sys", SimpleNamespace(platform=platform))
+    task = asyncio.create_task(run_process(ASYNC, python(FAMILY, ids, HANG, "escape")))
     await asyncio.to_thread(until, ids.exists)
     task.cancel()
     await asyncio.wait([task])
     assert_all_end(ids)
+
+
+@posix
+def test_timeout_ends_children_in_other_groups(run, ids):
+    assert run(python(FAMILY, ids, HANG, "escape"), timeout=1.5).timed_out
+    assert_all_end(ids)
+
+
+@posix
+async def test_a_program_may_clean_up_first(ids):
+    code = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(os.remove(sys.argv[1]))); {HANG}"
+    task = asyncio.create_task(run_process(ASYNC, python(FAMILY, ids, code)))
+    await asyncio.to_thread(until, ids.exists)
+    task.cancel()
+    await asyncio.wait([task])
+    assert not ids.exists()
 
 
 @posix

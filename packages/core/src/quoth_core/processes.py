@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from .descendants import groups_below
 from .drivers import Driver
 
 if TYPE_CHECKING:
@@ -60,13 +61,22 @@ async def run_process(
     """Run `argv` in a process group of its own, which is killed however the call ends.
 
     `env` replaces the environment. `max_bytes` bounds what is kept of each output. A program that
-    cannot start raises `OSError`. A descendant that left the group is not killed or waited for.
+    cannot start raises `OSError`. A program that has to be stopped takes its descendants in other
+    groups with it. Those that it has let go of, or leaves at its own end, are not killed.
     """
     process = _start(argv, cwd, env)
     stdout, stderr = _Capture(max_bytes), _Capture(max_bytes)
+    groups = {process.pid}
+
+    def stop(*, force: bool) -> None:
+        # It leads a session of its own, so none of these groups can be the caller's.
+        if process.returncode is None and sys.platform != "win32":
+            groups.update(groups_below(process.pid))
+        for group in groups:
+            _signal_group(process, group, force=force)
 
     def kill() -> None:
-        _signal_group(process, force=True)
+        stop(force=True)
 
     try:
         atexit.register(kill)  # For a caller in a daemon thread, whose `finally` never runs.
@@ -81,8 +91,7 @@ async def run_process(
             in_time = await _wait(driver, [exited], timeout)
         finally:
             if not exited.done():
-                # Asked first, since only the program can stop what it started in other groups.
-                _signal_group(process, force=False)
+                stop(force=False)  # Asked first, so that it can clean up.
                 await _wait(driver, [exited], _GRACE)
             kill()
             await _wait(driver, ends, _GRACE)
@@ -112,14 +121,14 @@ def _start(
     )
 
 
-def _signal_group(process: Popen[bytes], *, force: bool) -> None:
+def _signal_group(process: Popen[bytes], group: int, *, force: bool) -> None:
     import signal
     import subprocess
 
     # The group may be gone already, which macOS can report as a lack of permission.
     with suppress(OSError):
         if sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL if force else signal.SIGTERM)
+            os.killpg(group, signal.SIGKILL if force else signal.SIGTERM)
         elif process.returncode is None:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
 
