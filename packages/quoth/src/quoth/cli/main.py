@@ -14,6 +14,7 @@ from quoth_core._internal import InputError
 from .._extras import need
 from .failures import describe
 from .terminal import note, say
+from .tracing import traced
 
 # Each command's summary and the extra that it needs. Only the one that runs is imported.
 COMMANDS: dict[str, tuple[str, str | None]] = {
@@ -66,7 +67,8 @@ def _run(name: str = "--help", *arguments: str) -> int:
     command = typer.main.get_command(app)
     if not arguments and isinstance(command, typer.core.TyperGroup):
         arguments = ("--help",)
-    status = command.main(
-        arguments, f"quoth {name}", standalone_mode=False, help_option_names=["--help", "-h"]
-    )
+    with traced():
+        status = command.main(
+            arguments, f"quoth {name}", standalone_mode=False, help_option_names=["--help", "-h"]
+        )
     return status if isinstance(status, int) else 0

@@ -1,0 +1,114 @@
+"""Quoth's work in the words of the GenAI semantic conventions, without anybody's text.
+
+What the conventions have no word for is under `quoth.`. An attribute of None is left out.
+"""
+
+from typing import Any, TypeAlias
+from urllib.parse import urlsplit
+
+from quoth_core import Reply
+from quoth_core._internal import Span
+
+Attributes: TypeAlias = dict[str, Any]
+
+OPERATION = "gen_ai.operation.name"
+CONVERSATION = "gen_ai.conversation.id"
+
+_FINISH = {
+    "complete": "stop",
+    "tools": "tool_call",
+    "truncated": "length",
+    "refused": "content_filter",
+}
+
+
+def start(work: Span) -> tuple[str, Attributes]:
+    """The name of the work's span, and the attributes that a sampler may decide by."""
+    attributes = _at_start(work)
+    return f"{attributes.get(OPERATION, work.kind)} {work.name}", attributes
+
+
+def outcome(work: Span) -> Attributes:
+    """The attributes that are known once the work has ended."""
+    match work.kind, work.data:
+        case "model", {"reply": reply}:
+            return _of_reply(reply)
+        case "retrieval", {"hits": hits}:
+            return {"quoth.retrieval.hits": len(hits)}
+        case "turn", {"skill": skill}:
+            return {"quoth.agent.skill": skill}
+    return {}
+
+
+def finish_reason(reply: Reply) -> str:
+    """Why the reply ended."""
+    return _FINISH.get(reply.finish, reply.finish)
+
+
+def _at_start(work: Span) -> Attributes:
+    name, data = work.name, work.data
+    match work.kind:
+        case "prompt":
+            return {"gen_ai.prompt.name": name}
+        case "model":
+            provider, request = data["provider"], data["request"]
+            return {
+                OPERATION: "chat",
+                "gen_ai.provider.name": provider.name.removesuffix("API").lower(),
+                "gen_ai.request.model": provider.model,
+                "gen_ai.request.max_tokens": request.max_output_tokens,
+                "gen_ai.output.type": None if request.schema is None else "json",
+                **_server(
+                    getattr(provider, "base_url", None) or getattr(provider, "api_base", None)
+                ),
+            }
+        case "tool":
+            return {
+                OPERATION: "execute_tool",
+                "gen_ai.tool.name": name,
+                "gen_ai.tool.type": "function",
+                "gen_ai.tool.call.id": data["request"]["id"],
+            }
+        case "step":
+            step = {f"quoth.step.{key}": data.get(key) for key in ("kind", "number", "replayed")}
+            if data.get("kind") == "workflow":
+                step |= {OPERATION: "invoke_workflow", "gen_ai.workflow.name": name}
+            return {"quoth.run.id": data.get("run_id"), **step}
+        case "retrieval":
+            return {
+                OPERATION: "retrieval",
+                "gen_ai.data_source.id": name,
+                "gen_ai.request.top_k": data.get("limit"),
+                CONVERSATION: data.get("session_id"),
+            }
+        case "turn":
+            return {
+                OPERATION: "invoke_agent",
+                "gen_ai.agent.name": name,
+                CONVERSATION: data.get("session_id"),
+            }
+    return {}
+
+
+def _of_reply(reply: Reply) -> Attributes:
+    attributes: Attributes = {
+        "gen_ai.response.finish_reasons": [finish_reason(reply)],
+        "gen_ai.response.model": reply.native.model if reply.native else None,
+    }
+    usage = reply.usage
+    if usage.total_tokens:  # Or else the provider does not count, which is not the same as free.
+        attributes |= {
+            "gen_ai.usage.input_tokens": usage.input_tokens,
+            "gen_ai.usage.output_tokens": usage.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
+            "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
+        }
+    return attributes
+
+
+def _server(address: object) -> Attributes:
+    url = urlsplit(address if isinstance(address, str) else "")
+    if not url.hostname:
+        return {}
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return {"server.address": url.hostname, "server.port": port}
