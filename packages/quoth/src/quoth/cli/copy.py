@@ -9,6 +9,7 @@ from quoth_store import DatabaseFormatError
 from quoth_store._internal import Schema, copy_database, display
 
 from .._extras import EXTRAS, need
+from .storage import Json
 from .terminal import note, say_json, say_table
 
 app = typer.Typer(add_completion=False)
@@ -18,7 +19,7 @@ app = typer.Typer(add_completion=False)
 def copy(
     source: Annotated[str, typer.Argument(help="A SQLite file, which is left as it is.")],
     target: Annotated[str, typer.Argument(help="The postgresql:// URL of an empty database.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Copy a SQLite database to Postgres, where its open requests and unfinished runs go on."""
     counts = copy_database(source, target, _schema_of)
