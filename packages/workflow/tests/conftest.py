@@ -49,7 +49,7 @@ class World:
 
     def steps(self, run_id="r"):
         with History(self.database) as history:
-            return history.steps(run_id)
+            return history.steps(run_id, limit=10_000)
 
     async def until(self, condition):
         async with asyncio.timeout(20):
@@ -59,10 +59,12 @@ class World:
 
     async def stop_when_waiting(self, count, function, *args):
         task = asyncio.create_task(self.run(function, *args))
-        with History(self.database) as history:
-            await self.until(
-                lambda: task.done() or [r for r in history.runs() if len(r.waits) == count]
-            )
+
+        def is_waiting():
+            with History(self.database) as history:
+                return any(run.owned and len(run.waits) == count for run in history.runs())
+
+        await self.until(lambda: task.done() or is_waiting())
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
@@ -70,7 +72,7 @@ class World:
 
 @pytest.fixture
 def world(location):  # noqa: F811
-    with Workflow(location, run_id="earlier"):  # So that there are tables to read.
+    with Workflow(location, run_id="earlier"):
         pass
     return World(location)
 

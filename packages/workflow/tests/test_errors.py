@@ -91,7 +91,7 @@ async def test_a_retry_loop_goes_on_from_its_last_try(local):
     async def main():
         for number in range(3):
             try:
-                return await local.fail(f"try {number}")
+                await local.fail(f"try {number}")
             except ValueError:
                 if number == 2:
                     raise
@@ -162,24 +162,19 @@ async def test_handling_an_error_that_cannot_be_rebuilt_is_refused_on_the_first_
 
 
 async def test_of_two_failed_branches_a_replay_raises_the_one_that_came_first(local):
-    async def late(gate):
-        await gate.wait()
+    async def late():
+        await asyncio.sleep(0)
         await local.fail("late")
-
-    async def early(gate):
-        asyncio.get_running_loop().call_later(0.01, gate.set)
-        await local.fail("early")
 
     @workflow
     async def main():
-        gate = asyncio.Event()
         try:
-            await asyncio.gather(late(gate), early(gate))
+            await asyncio.gather(late(), local.fail("early"))
         except ValueError as error:
-            await gate.wait()
             return await local.do(str(error) + "!")
 
     assert await local.run(main) == await local.run(main) == "early!"
+    assert local.calls == ["early", "late", "early!"]
 
 
 async def test_a_branch_that_outlives_a_failed_gather_is_still_recorded(local):

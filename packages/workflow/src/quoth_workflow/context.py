@@ -120,7 +120,7 @@ class Workflow:
 
 
 async def _end_branches(attempt: Attempt, patient: bool) -> None:
-    """Branches outlive a `gather` that has failed. What they are in the middle of is worth having."""
+    """Branches outlive a `gather` that has failed. Their steps in hand are worth having."""
     started = time.monotonic()
     try:
         while patient and attempt.branches and not (attempt.ending or attempt.waits()):
@@ -140,7 +140,7 @@ async def _end_branches(attempt: Attempt, patient: bool) -> None:
 def _ending(root: Recorder, error: BaseException | None) -> dict[str, Any]:
     """The run's status and error."""
     if root.attempt.suspended:
-        return {"status": "suspended"}
+        return {"status": "waiting"}
     error = root.journal.broken or error
     entries = [f.record for f in root.failures if f.record.path.isdigit()]
     if isinstance(error, Exception) or entries:
@@ -151,7 +151,7 @@ def _ending(root: Recorder, error: BaseException | None) -> dict[str, Any]:
         text = json.dumps(summary(error)) if error else entries[-1].outcome
         return {"status": "failed", "error": text}
     if error or root.stopped or root.attempt.active:
-        return {"status": "stopped"}
+        return {"status": "waiting" if root.journal.waiting else "stopped"}
     root.abandon_waits()
     return {"status": "done"}
 

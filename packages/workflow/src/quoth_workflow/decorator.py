@@ -27,6 +27,6 @@ def workflow(function: F) -> F:
         code = function.__code__
         raise WorkflowError(
             f"@workflow needs an `async def` with no `yield`, which {name} is not "
-            f"({code.co_filename}, line {code.co_firstlineno}). Make it one that returns its result."
+            f"({code.co_filename}, line {code.co_firstlineno}). Have it return its result."
         )
     return cast("F", runtime.as_workflow(function, rewritten(function, runtime)))

@@ -15,7 +15,11 @@ from .tables import SCHEMA, Record, State, claim_name, read_records
 Status: TypeAlias = Literal["running", "waiting", "stopped", "failed", "done"]
 
 _WAITS_SHOWN = 20
-_UNFINISHED = ("running", "stopped", "suspended", "forked")
+# A run that is killed stays `running` in its row. Only its claim tells that it has stopped.
+_STORED: dict[Status | None, tuple[Any, ...]] = {
+    None: (),
+    "stopped": ("running", "stopped", "forked"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class StepInfo:
 
 @dataclass(frozen=True)
 class RunInfo:
-    """A run. It is `owned` while a process works on it, and may be `waiting` with or without one."""
+    """A run. It is `owned` while a process works on it. It can be `waiting` without one."""
 
     id: str
     name: str | None
@@ -78,10 +82,7 @@ class History:
             raise InputError(f"There is no status {status!r}. Use one of {get_args(Status)}.")
         _check_limit(limit)
         owned, found = self._owned(), []
-        # Whether an unfinished run runs, waits or has stopped is not stored: a kill would not say.
-        stored = (
-            () if status is None else (status,) if status in ("done", "failed") else _UNFINISHED
-        )
+        stored = _STORED.get(status, (status,))
         while len(found) < limit and (
             page := self._db.read_sync(_page, stored, after, limit, owned)
         ):
@@ -146,10 +147,11 @@ def _page(
 
 def _run_info(tx: Transaction, row: Row, owned: set[str]) -> RunInfo:
     status, is_owned, waits = row["status"], claim_name(row["id"]) in owned, []
-    if status in _UNFINISHED:
+    if status == "waiting":
         waiting = "AND state = 'waiting' ORDER BY number LIMIT ?"
         waits = [_step_info(r) for r in read_records(tx, row["token"], waiting, _WAITS_SHOWN)]
-        status = "waiting" if waits else "running" if is_owned else "stopped"
+    elif status == "forked" or (status == "running" and not is_owned):
+        status = "stopped"
     return RunInfo(
         id=row["id"],
         name=row["name"],

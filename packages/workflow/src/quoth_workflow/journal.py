@@ -58,10 +58,10 @@ def start_run(tx: Transaction, run_id: str, inputs: str, version: str | None) ->
             f"The run {run_id!r} was started with version={row['version']!r}, not {version!r}. "
             "Pass that version, use a new run_id, or keep its first steps with `quoth runs fork`."
         )
+    waits = read_records(tx, row["token"], "AND state = 'waiting' LIMIT 1")
     tx.execute(
-        "UPDATE quoth_runs SET status = 'running', error = NULL, version = ?, updated = ? "
-        "WHERE id = ?",
-        *(version, time.time(), run_id),
+        "UPDATE quoth_runs SET status = ?, error = NULL, version = ?, updated = ? WHERE id = ?",
+        *("waiting" if waits else "running", version, time.time(), run_id),
     )
     return row
 
@@ -117,7 +117,8 @@ class RunJournal:
         def write(tx: Transaction) -> None:
             # Values are read here, under the lock, so a slow commit cannot undo a faster one.
             write_records(tx, list(batch))
-            columns = {"name": self.name, "updated": time.time(), **run}
+            status = "waiting" if self.waiting else "running"
+            columns = {"name": self.name, "status": status, "updated": time.time(), **run}
             columns["input_tokens"], columns["output_tokens"] = self.tokens
             settings = ", ".join(f"{column} = ?" for column in columns)
             sql = f"UPDATE quoth_runs SET {settings} WHERE id = ?"

@@ -115,7 +115,7 @@ def _unset(value: Any, path: list[Any]) -> Iterator[list[Any]]:
 
 
 def differs(value: Any, restored: Any, where: str = "result") -> str:
-    """How `restored` is not `value`, or nothing. Equality is not enough: (1,) has to stay a tuple."""
+    """How `restored` is not `value`, or ''. Equality is not enough: (1,) must stay a tuple."""
     kind = type(value)
     if kind is not type(restored):
         if {kind, type(restored)} == {int, float} and value == restored and where != "result":

@@ -7,13 +7,10 @@ again. A container, such as a nested workflow or a `gather`, runs again over its
 from __future__ import annotations
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Token
 from typing import Any, Self, TypeVar
-
-from pydantic import ValidationError
 
 from quoth_core import Reply
 from quoth_core._internal import (
@@ -29,16 +26,12 @@ from quoth_core._internal import (
 from quoth_inbox._internal import current_requester
 
 from .arguments import Arguments, digest
-from .errors import UnstorableError
-from .exceptions import freeze_error, summary, thaw_error
-from .results import Frozen, freeze, name_of, thaw, to_json
+from .outcomes import changes_to, describe, record_error, record_result, replay
+from .results import to_json
 from .scopes import Failure, Scope, Timer
 from .tables import Record
 
 T = TypeVar("T")
-
-LARGEST = 50_000_000
-"""Bytes of JSON in a step's result, with its changes to sessions."""
 
 WAITS = ("request", "message", "approval", "sleep")
 
@@ -87,8 +80,8 @@ class Recorder(Scope):
                 "function, or move the call into an awaited helper."
             )
         if step.kind == "model":
-            last = step.arguments.messages[-1:]
-            text = Arguments({"prompt": message.text for message in last if message.text}).text
+            asked = "".join(message.text for message in step.arguments.messages[-1:])
+            text = Arguments({"prompt": asked} if asked else {}).text
             record = self.like(step.kind, step.name, text, request_digest(step.arguments))
         else:
             text = arguments_of(step).text
@@ -150,8 +143,11 @@ class Recorder(Scope):
             if replayed:
                 if self.failures:
                     await self.go_on(driver, record, in_order=in_order)
-                return self._replay(record, hint, objects)
+                return replay(self, record, hint, objects)
             inner = await self._begin(driver, record, in_order)
+            if record.kind == "tool":  # After a crash, the record shows that it may have acted.
+                inner.announce()
+                await self.journal.commit(driver, "intent")
             marks = [restorable._mark() for restorable in objects]
             try:
                 with inner:
@@ -160,12 +156,12 @@ class Recorder(Scope):
                     value = await run()
             except BaseException as error:
                 if self._counts(inner, error, in_order):
-                    extras = _changes(objects, marks)
-                    await self._record_error(driver, inner, error, extras)
+                    extras = changes_to(objects, marks)
+                    self.fail(await record_error(driver, inner, error, extras))
                 raise
             if not self._counts(inner, None, in_order):
                 return value
-            return await self._record_result(driver, inner, value, hint, _changes(objects, marks))
+            return await record_result(driver, inner, value, hint, changes_to(objects, marks))
 
     async def contain(
         self,
@@ -186,7 +182,7 @@ class Recorder(Scope):
             except BaseException as error:
                 if self._counts(inner, error, in_order):
                     if record.handled_by is None:
-                        inner.end("failed", to_json(_describe(error)))
+                        inner.end("failed", to_json(describe(error)))
                         self.journal.note(record)
                         inner.failures.append(Failure(record))
                     self.fail(*inner.failures)
@@ -269,89 +265,6 @@ class Recorder(Scope):
             self.interrupt()
         return False
 
-    async def _record_result(
-        self, driver: Driver, inner: Recorder, value: Any, hint: Any, extras: dict[str, Any]
-    ) -> Any:
-        record = inner.record
-        try:
-            frozen = _frozen_reply(value) if record.kind == "model" else freeze(value, hint)
-        except UnstorableError as problem:
-            raise self.refuse(
-                f"the result of step {record.number}, {record.name}, cannot be replayed: "
-                f"{problem}. Return plain JSON, or data that its return annotation describes fully."
-            ) from None
-        if frozen.unset:
-            extras["unset"] = frozen.unset
-        record.typed = int(frozen.typed)
-        await self._save(driver, inner, "done", frozen.text, extras, value)
-        return frozen.value
-
-    async def _record_error(
-        self, driver: Driver, inner: Recorder, error: BaseException, extras: dict[str, Any]
-    ) -> None:
-        if isinstance(error, asyncio.CancelledError):
-            extras["timer"] = inner.timers[0].record.path
-            frozen = _describe(error)
-        else:
-            frozen = freeze_error(error)
-        await self._save(driver, inner, "failed", to_json(frozen), extras)
-        self.fail(Failure(inner.record, frozen.get("problem")))
-
-    async def _save(
-        self,
-        driver: Driver,
-        inner: Recorder,
-        state: Any,
-        outcome: str,
-        extras: dict[str, Any],
-        value: Any = None,
-    ) -> None:
-        record, more = inner.record, to_json(extras) if extras else ""
-        if len(outcome) + len(more) > LARGEST // 4:  # A character takes at most four bytes.
-            size = sum(len(text.encode(errors="surrogatepass")) for text in (outcome, more))
-            if size > LARGEST:
-                raise self.refuse(
-                    f"the result of step {record.number}, {record.name}, is {size:,} bytes of "
-                    f"JSON, and the limit is {LARGEST:,}. Write it to a file, and return the path."
-                )
-        record.extras = more or None
-        inner.end(state, outcome)
-        if inner.seen:
-            inner.abandon_waits()
-        if record.kind == "model" and isinstance(value, Reply):
-            self.spend(record, value)
-        if not self.is_known:
-            self.announce()
-        await self.journal.add(driver, record, new=not inner.is_known)
-
-    def _replay(self, record: Record, hint: Any, objects: Sequence[Restorable]) -> Any:
-        extras = json.loads(record.extras) if record.extras else {}
-        if changes := extras.get("changes"):
-            if len(changes) != len(objects):
-                raise self.mismatch(record, "was given another number of sessions")
-            for restorable, changed in zip(objects, changes, strict=True):
-                restorable._apply_changes(changed)
-        outcome = record.outcome or ""
-        if record.state == "failed":
-            if "timer" not in extras:
-                raise thaw_error(json.loads(outcome)["data"])
-            for timer in self.timers:
-                if timer.record.path == extras["timer"]:
-                    self.cut_short(timer)
-                    raise timer.strike()
-            raise self.mismatch(record, "timed out, but no longer has that timeout")
-        if not record.typed:
-            return json.loads(outcome)
-        if hint is Any:
-            raise self.mismatch(record, "has lost the return annotation that its result needs")
-        try:
-            return thaw(outcome, hint, extras.get("unset"))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(map(str, ["result", *problem["loc"]]))
-            what = f"has a result that is no valid {name_of(hint)} ({place}: {problem['msg']})"
-            raise self.mismatch(record, what) from error
-
 
 def arguments_of(step: Step) -> Arguments:
     """The arguments of a step that came through the journal's seam."""
@@ -366,20 +279,3 @@ def arguments_of(step: Step) -> Arguments:
 def _item_of(step: Step) -> Any:
     *args, kwargs = step.arguments
     return kwargs or (args[-1:] and args[-1])
-
-
-def _frozen_reply(reply: Reply) -> Frozen:
-    # It is paid for, so it is never refused. Being data, it is as good as its JSON form.
-    return Frozen(to_json(reply.to_dict()), reply, typed=True)
-
-
-def _changes(objects: Sequence[Restorable], marks: list[Any]) -> dict[str, Any]:
-    if not objects:
-        return {}
-    return {"changes": [o._changes_since(mark) for o, mark in zip(objects, marks, strict=True)]}
-
-
-def _describe(error: BaseException) -> dict[str, Any]:
-    if isinstance(error, asyncio.CancelledError):
-        return {"type": "TimeoutError", "message": "wait_for ran out of time"}
-    return summary(error)

@@ -1,6 +1,7 @@
 """How runs and their steps are stored."""
 
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from operator import attrgetter
 from typing import Literal, TypeAlias
 
@@ -91,9 +92,9 @@ def write_records(tx: Transaction, records: list[Record]) -> None:
     tx.execute_many(_UPSERT, map(values_of, records))
 
 
-def ancestors(path: str) -> list[str]:
-    """The paths of the steps around a step, outermost first."""
-    return [path[:index] for index, character in enumerate(path) if character == "."]
+def lineage(path: str) -> list[str]:
+    """The paths of the steps around a step, outermost first, and last its own."""
+    return list(accumulate(path.split("."), "{}.{}".format))
 
 
 def claim_name(run_id: str) -> str:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from itertools import count
 
 from quoth_core._internal import SYNC, run_sync
 from quoth_inbox._internal import withdraw_run
-from quoth_store._internal import Claim, Database, Location, Transaction
+from quoth_store._internal import Claim, Database, Location, Row, Transaction
 
 from .errors import RunBusyError, RunNotFoundError, WorkflowError
 from .history import find_run
 from .journal import add_run, check_run_id, own
-from .tables import SCHEMA, Record, ancestors, read_records, write_records
+from .tables import SCHEMA, Record, lineage, read_records, write_records
 
 
 def fork_run(database: Location, run_id: str, step: int, new_id: str | None = None) -> str:
@@ -24,58 +25,49 @@ def fork_run(database: Location, run_id: str, step: int, new_id: str | None = No
     """
     if new_id is not None:
         check_run_id(new_id)
+
+    def read(tx: Transaction) -> tuple[Row, list[Record]]:
+        source = find_run(tx, run_id)
+        return source, read_records(tx, source["token"])
+
+    def write(tx: Transaction) -> str:
+        name = _free_id(tx, run_id, new_id)
+        columns = {column: source[column] for column in ("name", "inputs", "version")}
+        row = add_run(tx, name, **columns, **totals, status="forked", forked_from=run_id)
+        write_records(tx, [replace(record, run=row["token"]) for record in kept])
+        return name
+
     with Database(database, SCHEMA, create=False) as db:
-        return db.write_sync(_fork, run_id, step, new_id, point="workflow.fork")
+        source, records = db.read_sync(read)
+        target = next((record for record in records if record.number == step), None)
+        if target is None:
+            raise RunNotFoundError(f"The run {run_id!r} has no step {step}. See `quoth runs show`.")
+        kept, totals = _before(records, target)
+        forked: str = db.write_sync(write, point="workflow.fork")
+    return forked
 
 
-def _fork(tx: Transaction, run_id: str, number: int, new_id: str | None) -> str:
-    def is_taken(name: str) -> bool:
-        return bool(tx.value("SELECT 1 FROM quoth_runs WHERE id = ?", name))
-
-    source = find_run(tx, run_id)
-    records = read_records(tx, source["token"])
-    target = next((record for record in records if record.number == number), None)
-    if target is None:
-        raise RunNotFoundError(f"The run {run_id!r} has no step {number}. See `quoth runs show`.")
-    if new_id is None:
-        names = (f"{run_id[:180]}-fork-{count}" for count in range(1, 2**63))
-        new_id = next(name for name in names if not is_taken(name))
-    elif is_taken(new_id):
-        raise WorkflowError(f"There is already a run {new_id!r}. Choose another id.")
-    kept, totals = _before(records, target)
-    row = add_run(
-        tx,
-        new_id,
-        **{column: source[column] for column in ("name", "inputs", "version")},
-        **totals,
-        status="forked",
-        forked_from=run_id,
-    )
-    write_records(tx, [replace(record, run=row["token"]) for record in kept])
-    return new_id
+def _free_id(tx: Transaction, run_id: str, wanted: str | None) -> str:
+    for name in [wanted] if wanted else (f"{run_id[:180]}-fork-{n}" for n in count(1)):
+        if not tx.value("SELECT 1 FROM quoth_runs WHERE id = ?", name):
+            return name
+    raise WorkflowError(f"There is already a run {wanted!r}. Choose another id.")
 
 
 def _before(records: list[Record], target: Record) -> tuple[list[Record], Counter[str]]:
     """The records that do not depend on `target`, and their tokens."""
     by_path = {record.path: record for record in records}
-    around = set(ancestors(target.path))
-    next_along = dict(
-        zip(ancestors(target.path), [*ancestors(target.path)[1:], target.path], strict=True)
-    )
+    *around, _ = line = lineage(target.path)
 
-    def is_kept(path: str) -> bool:
-        # What counts is where its line of steps leaves the target's.
-        line = [*ancestors(path), path]
-        fork = next(step for step in line if step not in around)
-        parent = fork.rpartition(".")[0]
-        if fork == target.path:
-            return False
-        if parent and by_path[parent].kind == "gather":
-            return True
-        return by_path[fork].number < by_path[next_along[parent] if parent else first].number
+    def is_kept(record: Record) -> bool:
+        for mine, targets in zip(lineage(record.path), line, strict=False):
+            if mine != targets:  # Here its line of steps leaves the target's.
+                parent = by_path.get(mine.rpartition(".")[0])
+                in_parallel = parent is not None and parent.kind == "gather"
+                return in_parallel or by_path[mine].number < by_path[targets].number
+        return False
 
-    first = target.path.partition(".")[0]
-    kept = [r for r in records if r.path not in around and is_kept(r.path)]
+    kept = list(filter(is_kept, records))
     reopened = {
         path: replace(
             by_path[path],
@@ -96,7 +88,7 @@ def _before(records: list[Record], target: Record) -> tuple[list[Record], Counte
             record.state, record.channel = "running", None
         if record.kind == "model":
             totals.update(input_tokens=record.input_tokens, output_tokens=record.output_tokens)
-            for outer in (reopened[path] for path in ancestors(record.path) if path in around):
+            for outer in (reopened[path] for path in lineage(record.path) if path in around):
                 outer.input_tokens += record.input_tokens
                 outer.output_tokens += record.output_tokens
     return [*reopened.values(), *kept], totals

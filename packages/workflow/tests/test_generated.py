@@ -1,0 +1,151 @@
+"""Generated bodies give the same result and effects with no run, in a run, and across crashes."""
+
+import asyncio
+import contextlib
+import itertools
+import linecache
+import os
+import random
+import textwrap
+from collections import Counter
+
+import pytest
+
+from quoth_workflow import workflow
+
+SEEDS = range(int(os.environ.get("QUOTH_TEST_BODIES", "40")))
+
+
+class Writer:
+    """Writes a module at random. Each effect has a name that is made from where it happens."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.numbers = itertools.count()
+        self.functions = []
+
+    def name(self, scope):
+        return f"f'{next(self.numbers)}:{scope}'"
+
+    def function(self, depth, quiet=False):
+        name = f"f{next(self.numbers)}"
+        body = self.block(depth, "{at}")
+        if quiet:  # When a gather fails, how far its other branches get is a matter of timing.
+            body = f"try:\n{indent(body)}\nexcept ValueError as e:\n    out.append(str(e))"
+        body = indent(f"out = []\n{body}\nreturn out")
+        self.functions.append(f"@workflow\nasync def {name}(at):\n{body}\n")
+        return name
+
+    def branch(self, depth, scope, may_fail=False):
+        if depth > 0 and self.random.random() < 0.5:
+            return f"{self.function(depth - 1, quiet=not may_fail)}({self.name(scope)})"
+        return f"{self.random.choice(['do', 'slow', 'fail'][: 2 + may_fail])}({self.name(scope)})"
+
+    def expression(self, depth, scope):
+        def inner(scope=scope):
+            return self.expression(depth - 1, scope)
+
+        def branches(may_fail=False):
+            count = self.random.randint(1, 3)
+            return ", ".join(self.branch(depth, scope, may_fail) for _ in range(count))
+
+        v = f"v{next(self.numbers)}"
+        within = f"{scope}-{{{v}}}"
+        forms = [
+            lambda: f"await do({self.name(scope)})",
+            lambda: f"await {self.branch(depth, scope, may_fail=True)}",
+            lambda: f"await do({self.name(scope)} + str({inner()}))",
+            lambda: f"({inner()}, {inner()})",
+            lambda: f"({inner()} if len(str({inner()})) % 2 else {inner()})",
+            lambda: f"[{inner(within)} for {v} in range(2)]",
+            lambda: f"await asyncio.gather({branches()})",
+            lambda: f"await asyncio.gather(*({self.branch(depth, within)} for {v} in range(2)))",
+            lambda: f"repr(await asyncio.gather({branches(True)}, return_exceptions=True))",
+            lambda: f"await asyncio.wait_for({self.branch(depth, scope, may_fail=True)}, 600)",
+            lambda: f"await asyncio.sleep(0, {inner()})",
+        ]
+        return self.random.choice(forms if depth > 0 else forms[:2])()
+
+    def block(self, depth, scope):
+        return "\n".join(self.statement(depth, scope) for _ in range(self.random.randint(1, 2)))
+
+    def statement(self, depth, scope):
+        def block(scope=scope):
+            return indent(self.block(depth - 1, scope))
+
+        def value():
+            return self.expression(depth - 1, scope)
+
+        v = f"v{next(self.numbers)}"
+        forms = [
+            lambda: f"out.append({self.expression(depth, scope)})",
+            lambda: f"if len(str({value()})) % 2:\n{block()}\nelse:\n{block()}",
+            lambda: f"for {v} in range(2):\n{block(f'{scope}-{{{v}}}')}",
+            lambda: f"try:\n{block()}\nexcept ValueError as e:\n    out.append(str(e))\n{block()}",
+            lambda: f"try:\n{block()}\nfinally:\n{block()}",
+            lambda: f"with contextlib.suppress(ValueError):\n{block()}",
+            lambda: f"match {value()}:\n  case str():\n{block()}\n  case _:\n{block()}",
+            lambda: f"async def {v}():\n{block()}\nawait {v}()",
+        ]
+        return self.random.choice(forms if depth > 0 else forms[:1])()
+
+
+def indent(text):
+    return textwrap.indent(text, "    ")
+
+
+def generate(seed, world):
+    writer = Writer(seed)
+    main = writer.function(3, quiet=True)
+    source, file = "\n".join(writer.functions), f"generated-{seed}.py"
+    print(source)
+
+    async def slow(name):
+        await asyncio.sleep(0)
+        return await world.do(name)
+
+    names = {"asyncio": asyncio, "contextlib": contextlib, "workflow": workflow}
+    names |= {"do": world.do, "fail": world.fail, "slow": slow}
+    linecache.cache[file] = (len(source), None, source.splitlines(True), file)
+    exec(compile(source, file, "exec"), names)
+    return names[main]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_generated_body(local, seed):
+    main = generate(seed, local)
+    expected = await main("")
+    effects, local.calls = local.calls, []
+    for _ in range(2):
+        assert await local.run(main, "") == expected
+        assert Counter(local.calls) == Counter(effects)
+
+    local.calls = []
+    for name in random.Random(seed).sample(effects, min(3, len(effects))):
+        known = done(local) if local.calls else set()
+        start = len(local.calls)
+        await interrupt(local, main, name)
+        assert not known & set(local.calls[start:])
+    known, start = done(local), len(local.calls)
+    assert await local.run(main, "", run_id="cut") == expected
+    assert not known & set(local.calls[start:])
+
+
+def done(world):
+    return {step.result for step in world.steps("cut") if step.kind == "call"}
+
+
+async def interrupt(world, main, name):
+    """Cancel the run at the effect `name`, if it comes to that."""
+    did = world.did
+
+    def watching(effect):
+        did(effect)
+        if effect == name:
+            task.cancel()
+
+    world.did = watching
+    task = asyncio.create_task(world.run(main, "", run_id="cut"))
+    await asyncio.wait([task])
+    del world.did
+    assert task.cancelled() or not task.exception()

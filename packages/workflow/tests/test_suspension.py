@@ -1,0 +1,121 @@
+import asyncio
+import contextlib
+import time
+
+import pytest
+
+from quoth_workflow import workflow
+from quoth_workflow._internal import Suspended, SuspendingWorkflow
+
+
+async def attempt(world, function, **options):
+    async with asyncio.timeout(20), SuspendingWorkflow(world.database, run_id="r", **options):
+        return await function()
+
+
+async def suspended(world, function):
+    with pytest.raises(Suspended) as caught:
+        await attempt(world, function)
+    return caught.value
+
+
+async def test_a_run_that_waits_is_suspended_and_runs_no_handler(world, inbox):
+    @workflow
+    async def inner():
+        try:
+            return await inbox.request("ok?")
+        except BaseException:
+            world.did("except")
+            raise
+        finally:
+            world.did("finally")
+
+    @workflow
+    async def main():
+        try:
+            with contextlib.suppress(BaseException):
+                reply = await inner()
+            return await world.do(reply)
+        finally:
+            await world.do("cleanup")
+
+    for _ in range(2):
+        stop = await suspended(world, main)
+        assert (stop.channels, stop.wake_at) == ([inbox.pending()[0][0]], None)
+    assert (world.calls, world.info().status, world.info().owned) == ([], "waiting", False)
+    inbox.send(stop.channels[0], "yes")
+    assert await attempt(world, main) == "yes"
+    assert world.calls == ["finally", "yes", "cleanup"]
+
+
+async def test_it_waits_for_every_branch_and_names_the_earliest_deadline(world, inbox):
+    async def busy():
+        await asyncio.sleep(0.1)
+        await world.do("busy")
+
+    @workflow
+    async def main():
+        return await asyncio.gather(
+            asyncio.sleep(5000), asyncio.wait_for(inbox.request("a"), 1000), busy()
+        )
+
+    stop = await suspended(world, main)
+    assert (len(stop.channels), world.calls) == (1, ["busy"])
+    assert stop.wake_at == pytest.approx(time.time() + 1000, abs=30)
+    assert (await suspended(world, main)).wake_at == stop.wake_at
+    inbox.send(stop.channels[0], "yes")
+    stop = await suspended(world, main)
+    assert (stop.channels, world.calls) == ([], ["busy"])
+    assert stop.wake_at == pytest.approx(time.time() + 5000, abs=30)
+
+
+async def test_a_short_sleep_is_sat_out(local):
+    @workflow
+    async def main():
+        return await asyncio.sleep(0.1, "slept")
+
+    assert await attempt(local, main) == "slept"
+
+
+async def test_a_helpers_cleanup_runs_and_is_not_recorded(world, inbox):
+    @workflow
+    async def tidy():
+        await world.do("tidy")
+
+    async def helper():
+        try:
+            return await inbox.request("ok?")
+        finally:
+            await tidy()
+
+    @workflow
+    async def main():
+        return await helper()
+
+    stop = await suspended(world, main)
+    inbox.send(stop.channels[0], "yes")
+    assert await attempt(world, main) == "yes"
+    assert world.calls == ["tidy", "tidy"]
+
+
+async def test_a_helper_that_works_beside_its_request_is_not_suspended_until_that_is_done(
+    world, inbox
+):
+    async def busy():
+        world.did("begun")
+        await asyncio.sleep(0.1)
+
+    @workflow
+    async def work():
+        await busy()
+
+    async def helper():
+        return await asyncio.gather(inbox.request("ok?"), work())
+
+    @workflow
+    async def main():
+        return await helper()
+
+    await suspended(world, main)
+    await suspended(world, main)
+    assert world.calls == ["begun"]
