@@ -32,6 +32,7 @@ from quoth_core import (
     prompt,
 )
 from quoth_providers_cli import ClaudeCLI, CodexCLI, OpenCodeCLI
+from quoth_session import Session
 
 HERE = Path(__file__).parent
 FIXTURES = HERE.parents[1] / "packages/providers-cli/tests/fixtures"
@@ -249,6 +250,19 @@ def test_a_model_that_never_meets_the_schema(cli):
     cli.keep("mistyped")
 
 
+def test_a_session_lends_its_tools_through_run_blocks(cli):
+    def stock(item: str) -> int:
+        """How many of an item are in stock."""
+        return {"pears": 7041}[item]
+
+    provider = cli.provider({"text": "```run\nstock --item pears\n```"}, {"text": "Plenty."})
+    session = Session(provider=provider, tools=[stock], tool_calls="blocks")
+    assert session.run("How many pears?") == "Plenty."
+    first, second = map(json.dumps, cli.requests)
+    assert "How many of an item are in stock." in first
+    assert "7041" in second
+
+
 def test_timeout_leaves_no_process(cli):
     with pytest.raises(ProviderTimeoutError):
         cli.provider({"hang": True}, timeout=3).call("Hi")
@@ -265,9 +279,9 @@ def test_timeout_says_why_it_was_retrying(cli):
 
 async def test_cancellation_leaves_no_process(cli):
     step = {
-        "codex": {"tool": ["exec_command", {"cmd": "sleep 90"}]},
+        "codex": {"tool": ["exec_command", {"cmd": "sleep 300"}]},
         "claude": {"hang": True},
-        "opencode": {"tool": ["bash", {"command": "sleep 90"}]},
+        "opencode": {"tool": ["bash", {"command": "sleep 300"}]},
     }[cli.name]
     task = asyncio.create_task(cli.provider(step, {"hang": True}).acall("Hi"))
     await asyncio.to_thread(
