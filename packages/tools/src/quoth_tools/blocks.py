@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 
 from quoth_core import ToolRequest, ToolResult
 from quoth_core._internal import InputError, without_reasoning
@@ -10,12 +11,19 @@ from quoth_core._internal import InputError, without_reasoning
 from .base import Tool
 
 _FENCE = re.compile(r"[ \t]*+(?P<marks>`{3,}+|~{3,}+)[ \t]*+(?P<info>[^`]*)")
+# Small models also open a block at the end of a sentence, or put the command on the fence's line.
+_RUN = re.compile(
+    r"(?:[ \t]*+|(?![ \t]*+>)[^`]*+(?=`++run\s*+\Z))"
+    r"(?P<marks>`{3,}+|~{3,}+)[ \t]*+run(?:[ \t]++(?P<rest>.*))?",
+    re.IGNORECASE,
+)
 # shlex reads quotes the same way, but it takes quadratic time and cannot tell where a line ends.
 _PIECE = re.compile(
     r"""(?P<end>\n)|(?P<space>[^\S\n]++)|\\(?P<escaped>.?)|'(?P<single>[^']*+)'"""
     r"""|"(?P<double>(?:[^"\\]++|\\.)*+)"|(?P<bare>[^\s'"\\]++)|(?P<unclosed>.++)""",
     re.DOTALL,
 )
+_UNCLOSED = "A quotation mark is never closed."
 _COMMENT = re.compile(r"(?:\s*+#[^\n]*+)*+")
 _ESCAPE = re.compile(r'\\(["\\])')
 
@@ -39,7 +47,7 @@ def find_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolRequest]:
             call = ToolRequest(id=f"run{len(calls) + 1}", name=name, arguments=shlex.join(flags))
             try:
                 if not closed:
-                    raise InputError("A quotation mark is never closed.")
+                    raise InputError(f"{_UNCLOSED} Around a value with ```, use a ```` fence.")
                 if name in tools:
                     call["arguments"] = tools[name]._from_flags(flags)
             except InputError as error:
@@ -50,24 +58,24 @@ def find_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolRequest]:
 
 def _blocks(text: str) -> Iterator[str]:
     """The bodies of `run` fences. One that is shown inside another fence is not a call."""
-    opening: re.Match[str] | None = None
-    body: list[str] = []
-    for line in text.replace("\r\n", "\n").removeprefix("\ufeff").split("\n"):
+    lines = iter(text.replace("\r\n", "\n").removeprefix("\ufeff").split("\n"))
+    for line in lines:
+        if opening := _RUN.fullmatch(line):
+            marks, rest = opening["marks"], (opening["rest"] or "").rstrip()
+            body = [rest] if rest.endswith(marks) else [rest, *_until_closed(lines, marks)]
+            yield "\n".join(body).rstrip().removesuffix(marks)
+        elif opening := _FENCE.fullmatch(line):
+            _until_closed(lines, opening["marks"])
+
+
+def _until_closed(lines: Iterator[str], marks: str) -> list[str]:
+    """Take the rest of a fence. As in Markdown, the end of the text closes it."""
+
+    def is_inside(line: str) -> bool:
         fence = _FENCE.fullmatch(line)
-        if opening is None:
-            opening, body = fence, []
-        elif fence and not fence["info"] and fence["marks"].startswith(opening["marks"]):
-            if _is_run(opening):
-                yield "\n".join(body)
-            opening = None
-        else:
-            body.append(line)
-    if opening and _is_run(opening):  # As in Markdown, the end of the text closes a fence.
-        yield "\n".join(body).rstrip().removesuffix(opening["marks"])
+        return not (fence and not fence["info"] and fence["marks"].startswith(marks))
 
-
-def _is_run(fence: re.Match[str]) -> bool:
-    return fence["info"].strip().lower() == "run"
+    return list(takewhile(is_inside, lines))
 
 
 def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
@@ -98,7 +106,7 @@ def split_flags(text: str) -> list[str]:
     """The words of a command line. Nothing is expanded."""
     lines = list(_commands(text))
     if not all(closed for _, closed in lines):
-        raise InputError("A quotation mark is never closed.")
+        raise InputError(_UNCLOSED)
     return [word for words, _ in lines for word in words]
 
 
@@ -110,7 +118,9 @@ def write_block(calls: Iterable[ToolRequest], tools: Mapping[str, Tool]) -> str:
         known = tool is not None and isinstance(arguments, dict)
         flags = tool._to_flags(arguments) if tool and known else [str(arguments)]
         lines.append(shlex.join([call["name"], *flags]))
-    return "\n".join(["```run", *lines, "```"])
+    body = "\n".join(lines)
+    marks = "`" * (1 + max(map(len, re.findall("`{3,}", body)), default=2))
+    return f"{marks}run\n{body}\n{marks}"
 
 
 def write_results(results: Iterable[ToolResult]) -> str:

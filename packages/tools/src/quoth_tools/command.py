@@ -72,7 +72,7 @@ class _Command(Tool):
             raise ToolError(self.name, phase, detail) from error
         failed = done.timed_out or done.returncode
         pipes = [done.stdout, done.stderr] if failed else [done.stdout]
-        output = b"".join(pipe.head + pipe.tail for pipe in pipes)
+        output = b"\n".join(pipe.head + pipe.tail for pipe in pipes if pipe.head)
         text = capped(output, self._max_output, dropped=sum(pipe.dropped for pipe in pipes))
         if not failed:
             return Capped(text)
