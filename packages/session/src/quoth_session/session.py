@@ -214,7 +214,7 @@ class Session:
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any], /, **options: Any) -> Self:
         """Go on from a snapshot. The options, such as `provider` and `tools`, are `Session`'s."""
-        if not isinstance(snapshot, Mapping) or not {"version", "entries"} <= snapshot.keys():
+        if not isinstance(snapshot, Mapping) or "version" not in snapshot:
             raise InputError("That is not a session's snapshot. Pass what to_dict() returned.")
         if snapshot["version"] != _VERSION:
             raise InputError(
@@ -223,7 +223,7 @@ class Session:
             )
         saved = {name: snapshot[name] for name in ("system", "tool_calls") if name in snapshot}
         session = cls(**(saved | options))
-        session._apply_changes(snapshot["entries"])
+        session._apply_changes(snapshot.get("entries"))
         return session
 
     async def _run(
