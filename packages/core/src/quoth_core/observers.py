@@ -1,7 +1,7 @@
 """The seam through which work is watched. With no observer it costs one lookup."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
@@ -25,11 +25,24 @@ process_observers: list[Observer] = []
 _scoped: ContextVar[tuple[Observer, ...]] = ContextVar("quoth_observers", default=())
 
 
+class _Unwatched(AbstractContextManager[dict[str, Any]]):
+    """Shared, since a new `nullcontext` for each span would add half to what an idle one costs."""
+
+    def __enter__(self) -> dict[str, Any]:
+        return {}
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        pass
+
+
+_UNWATCHED = _Unwatched()
+
+
 def span(kind: str, name: str, /, **data: Any) -> AbstractContextManager[dict[str, Any]]:
-    """Show a block of work to the observers. Gives the span's `data`, to be added to."""
+    """Show a block of work to the observers. Gives a dictionary for its outcome."""
     scoped = _scoped.get()
     if not scoped and not process_observers:
-        return nullcontext(data)
+        return _UNWATCHED
     return _watched(Span(kind, name, data), (*scoped, *process_observers))
 
 
