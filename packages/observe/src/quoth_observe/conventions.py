@@ -24,8 +24,9 @@ _FINISH = {
 
 def start(work: Span) -> tuple[str, Attributes]:
     """The name of the work's span, and the attributes that a sampler may decide by."""
-    attributes = _at_start(work)
-    return f"{attributes.get(OPERATION, work.kind)} {work.name}", attributes
+    name = work.name.rpartition("<locals>.")[2]
+    attributes = _at_start(work.kind, name, work.data)
+    return f"{attributes.get(OPERATION, work.kind)} {name}", attributes
 
 
 def outcome(work: Span) -> Attributes:
@@ -45,9 +46,8 @@ def finish_reason(reply: Reply) -> str:
     return _FINISH.get(reply.finish, reply.finish)
 
 
-def _at_start(work: Span) -> Attributes:
-    name, data = work.name, work.data
-    match work.kind:
+def _at_start(kind: str, name: str, data: dict[str, Any]) -> Attributes:
+    match kind:
         case "prompt":
             return {"gen_ai.prompt.name": name}
         case "model":
