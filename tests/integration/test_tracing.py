@@ -1,6 +1,7 @@
 """Spans across packages: what nests under what, and what a replay adds."""
 
 import asyncio
+import json
 import os
 import threading
 from collections import Counter
@@ -15,6 +16,7 @@ from opentelemetry.trace import StatusCode
 
 from quoth_core import Reply, Usage, prompt
 from quoth_core.testing import ScriptedProvider
+from quoth_memory import Memory
 from quoth_observe import instrument
 from quoth_session import Session
 from quoth_tools import tool
@@ -196,3 +198,16 @@ def test_a_replayed_model_call_is_a_step_and_no_chat(traces, tmp_path):
     assert traces.paths() == {"prompt ask > step model": 1}
     assert traces.spans[0].attributes["quoth.step.replayed"]
     assert traces.tokens() == (0, 10)
+
+
+async def test_a_search_of_memory(traces, tmp_path):
+    with Memory(tmp_path / "memory.db", scope="a", embedder=False) as memory:
+        code = memory.add("My door code is P-42.", session_id="s1")
+        with traces.own("job"):
+            memory.search("door code", session_id="s1", limit=3)
+            await memory.asearch("door code", session_id="s1", limit=3)
+    assert traces.paths() == {"job > retrieval memory": 2}
+    for search in (span.attributes for span in traces.spans[:2]):
+        (hit,) = json.loads(search["gen_ai.retrieval.documents"])
+        assert (hit["id"], hit["content"]) == (str(code), "My door code is P-42.")
+        assert (search["gen_ai.request.top_k"], search["gen_ai.conversation.id"]) == (3, "s1")

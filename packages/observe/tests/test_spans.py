@@ -27,7 +27,7 @@ CALL = {"id": "c1", "name": "look", "arguments": {"for": "secret"}}
 
 
 class OpenAIAPI(ScriptedProvider):
-    model = "m"
+    model, temperature, max_output_tokens = "m", 0.0, 50
     api_base = "https://user:secret@models.example/v1?key=secret"
 
 
@@ -74,6 +74,8 @@ def test_a_prompt_and_its_model_call(telemetry):
         "server.port": 443,
     }
     assert chat.attributes == labels | {
+        "gen_ai.request.temperature": 0.0,
+        "gen_ai.request.max_tokens": 50,
         "gen_ai.output.type": "json",
         "gen_ai.response.finish_reasons": ("stop",),
         "gen_ai.usage.input_tokens": 100,

@@ -52,11 +52,13 @@ def _at_start(kind: str, name: str, data: dict[str, Any]) -> Attributes:
             return {"gen_ai.prompt.name": name}
         case "model":
             provider, request = data["provider"], data["request"]
+            limit = request.max_output_tokens or getattr(provider, "max_output_tokens", None)
             return {
                 OPERATION: "chat",
                 "gen_ai.provider.name": provider.name.removesuffix("API").lower(),
                 "gen_ai.request.model": provider.model,
-                "gen_ai.request.max_tokens": request.max_output_tokens,
+                "gen_ai.request.max_tokens": limit,
+                "gen_ai.request.temperature": getattr(provider, "temperature", None),
                 "gen_ai.output.type": None if request.schema is None else "json",
                 **_server(
                     getattr(provider, "base_url", None) or getattr(provider, "api_base", None)
