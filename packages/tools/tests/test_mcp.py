@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -147,4 +148,22 @@ async def test_a_silent_server_times_out_and_its_secret_is_not_shown():
         with pytest.raises(ToolError, match="no answer in 0.2 s") as caught:
             async with MCPTools(url, connect_timeout=0.2):
                 pass
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("status", [401, 404, 500])
+def test_an_http_error_is_named(status):
+    class Refuse(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        connection = MCPTools(f"http://127.0.0.1:{server.server_port}/mcp?key=hunter2")
+        try:
+            with pytest.raises(ToolError, match=f"HTTP {status}") as caught, connection:
+                pass
+        finally:
+            server.shutdown()
     assert "hunter2" not in str(caught.value)

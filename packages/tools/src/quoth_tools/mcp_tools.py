@@ -65,7 +65,7 @@ class MCPTools:
             if env or workdir:
                 raise ArgumentError("env= and workdir= are for a command, not for a URL.")
             self._label = urlsplit(server).hostname or "MCP"  # The rest may hold a secret.
-            self._transport = partial(_http, server, headers)
+            self._transport = partial(_http, server, headers, self._note_status)
         else:
             if headers:
                 raise ArgumentError("headers= is for an http(s):// URL, not for a command.")
@@ -78,6 +78,7 @@ class MCPTools:
         self._resources = ExitStack()
         self._portal: Any = None
         self._client: Any = None
+        self._refusal = ""
 
     def __enter__(self) -> dict[str, Tool]:
         return run_sync(self._open(SYNC))
@@ -97,6 +98,7 @@ class MCPTools:
 
         if self._portal:
             raise InputError(f"The connection to {self._label} is already open. Use its tools.")
+        self._refusal = ""
         self._portal = self._resources.enter_context(start_blocking_portal())
         listed: Future[list[Any]] = Future()
         listed.set_running_or_notify_cancel()
@@ -118,8 +120,15 @@ class MCPTools:
             )
         except Exception as error:
             why = repr(_first(error)) if listed.done() else f"no answer in {seconds:g} s"
-            detail = f"cannot connect to the MCP server: {why}. Check its command or URL."
+            advice = self._refusal or "Check its command or URL."
+            detail = f"cannot connect to the MCP server: {why}. {advice}"
             raise ToolError(self._label, "definition", detail) from error
+
+    async def _note_status(self, response: Any) -> None:
+        """The SDK's errors leave out the status, so a bad token would look like a crash."""
+        if response.request.method == "POST":
+            advice = f"It answered HTTP {response.status_code}. Check the URL and headers=."
+            self._refusal = advice if response.is_error else ""
 
     async def _hold(self, listed: Future[list[Any]]) -> None:
         """Keep the connection until cancelled: the SDK must open and close it in one task."""
@@ -205,12 +214,21 @@ class _Remote(Tool):
         return text
 
 
-async def _http(url: str, headers: Mapping[str, str] | None, stack: AsyncExitStack) -> Any:
+async def _http(
+    url: str,
+    headers: Mapping[str, str] | None,
+    on_response: Callable[..., Any],
+    stack: AsyncExitStack,
+) -> Any:
     from httpx2 import AsyncClient, Timeout
     from mcp.client.streamable_http import streamable_http_client
 
     # Reading is bounded by each tool's own timeout.
-    client = AsyncClient(headers=headers, timeout=Timeout(_TIMEOUT, read=None))
+    client = AsyncClient(
+        headers=headers,
+        timeout=Timeout(_TIMEOUT, read=None),
+        event_hooks={"response": [on_response]},
+    )
     await stack.enter_async_context(client)
     return streamable_http_client(url, http_client=client, keep_open_on_network_error=True)
 
