@@ -1,0 +1,22 @@
+"""Providers and embedders for model APIs, Ollama and an in-process model."""
+
+from .anthropic import AnthropicAPI
+from .embedders import LiteLLMEmbedder, OllamaEmbedder, OpenAICompatibleEmbedder, OpenAIEmbedder
+from .litellm import LiteLLMAPI
+from .local.model import LocalModel
+from .ollama import OllamaAPI
+from .openai import OpenAIAPI, OpenAICompatibleAPI, OpenRouterAPI
+
+__all__ = [
+    "AnthropicAPI",
+    "LiteLLMAPI",
+    "LiteLLMEmbedder",
+    "LocalModel",
+    "OllamaAPI",
+    "OllamaEmbedder",
+    "OpenAIAPI",
+    "OpenAICompatibleAPI",
+    "OpenAICompatibleEmbedder",
+    "OpenAIEmbedder",
+    "OpenRouterAPI",
+]

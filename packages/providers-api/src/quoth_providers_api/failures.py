@@ -1,0 +1,151 @@
+"""Whatever an SDK, a server or a decoder raised, as a `ProviderError` that says what to do."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from quoth_core import (
+    CredentialsError,
+    PromptTooLongError,
+    ProviderConnectionError,
+    ProviderError,
+    ProviderTimeoutError,
+    RateLimitError,
+)
+
+from .wire.codec import ServerError
+
+_LONGEST = 600
+_TOO_LONG = re.compile(
+    r"context.?(length|window|size|limit)|(prompt|input) is too (long|large)|request_too_large"
+    r"|maximum (prompt|model|input) length|exceeds the maximum number of tokens"
+    r"|max_tokens_per_request|too many (input )?tokens|must have less than \d+ tokens",
+    re.IGNORECASE,
+)
+# What an error inside a reply would have had as its status.
+_STATUS = {
+    "authentication_error": 401,
+    "permission_error": 403,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "overloaded_error": 529,
+}
+
+
+class Advice(NamedTuple):
+    """How to name a server, and what to suggest when it fails."""
+
+    server: str
+    key: str
+    unreachable: str = "Check the address, and that the server is up."
+    not_found: str = "Check the model's name and the address."
+    too_long: str = "Send less, or use a model with a larger window."
+
+
+def explain(
+    error: Exception, outer: BaseException | None, advice: Advice, key: str | None
+) -> ProviderError:
+    """The error to raise from `error`, whose own text is cleared of keys as well.
+
+    `outer` is what the caller was handling when it made the call, and says nothing about this one.
+    """
+    hide, chain = _hider(key), list(_chain(error, outer))
+    status, code, words = _read(error)
+    words = " ".join(hide(words).split())[:_LONGEST].rstrip(".")
+    # By name, because each SDK has its own classes, and LiteLLM re-raises under other ones.
+    kinds = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
+    for link in chain:  # A traceback prints them all.
+        link.args = tuple(hide(str(a)) if hide(str(a)) != str(a) else a for a in link.args)
+        if isinstance(message := vars(link).get("message"), str):
+            vars(link)["message"] = hide(message)
+
+    who = advice.server
+    subject = who[0].upper() + who[1:]
+    said = f"{subject} answered{f' {status}' if status else ''}: {words}."
+    if status in (401, 403):
+        return CredentialsError(f"{said} {advice.key}", status=status)
+    if status == 429:
+        delay = _delay(error)
+        wait = "Try again later" if delay is None else f"Try again in {delay:g} s"
+        todo = "Check the account's credit" if "quota" in code else f"{wait}, or call less often"
+        return RateLimitError(f"{said} {todo}.", status=status, retry_after=delay)
+    if "Timeout" in kinds or status in (408, 504):
+        late = f"{subject} did not answer in time: {words}. Try again, or raise timeout=."
+        return ProviderTimeoutError(late, status=status)
+    if status == 413 or _TOO_LONG.search(f"{code} {words}"):
+        return PromptTooLongError(f"{said} {advice.too_long}", status=status)
+    if "SSEError" not in kinds and re.search(r"TransportError|\bConnectionError", kinds):
+        cause = next((str(link) for link in reversed(chain) if str(link)), words)
+        lost = f"The connection to {who} failed: {cause.rstrip('.')}. {advice.unreachable}"
+        return ProviderConnectionError(lost)
+    if status == 404:
+        return ProviderError(f"{said} {advice.not_found}", status=status)
+    if status and status >= 500:
+        return ProviderError(f"{said} The fault is the server's. Try again.", status=status)
+    if status or isinstance(error, ServerError):
+        return ProviderError(f"{said} Check the model and its options.", status=status)
+    return ProviderError(
+        f"The call to {who} failed ({type(error).__name__}: {words}). "
+        "Check the options, and that the address is that of this kind of API."
+    )
+
+
+def _chain(error: BaseException | None, outer: BaseException | None) -> Iterator[BaseException]:
+    seen = {id(outer)}
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _read(error: Exception) -> tuple[int | None, str, str]:
+    """The status, the server's code for the error, and its words."""
+    status = getattr(error, "status_code", None)
+    body = getattr(error, "body", None)
+    if isinstance(body, list) and body:  # Gemini's form.
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error") or body
+    if not isinstance(body, dict):
+        return status, "", str(body or error)
+    code = body.get("code") or body.get("type")
+    status = status or (code if isinstance(code, int) else _STATUS.get(str(code)))
+    words = str(body.get("message") or body.get("detail") or body)
+    if isinstance(more := body.get("metadata"), dict) and more.get("raw"):  # OpenRouter's upstream.
+        words = f"{words}: {more['raw']}"
+    return status, f"{code} {body.get('type')}", words
+
+
+def _delay(error: Exception) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    headers: Mapping[str, str] = (
+        getattr(error, "litellm_response_headers", None)
+        or getattr(getattr(error, "response", None), "headers", None)
+        or {}
+    )
+    for name, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
+            return float(value) / unit
+    with suppress(ValueError):
+        return max(0.0, round(parsedate_to_datetime(value).timestamp() - time.time(), 1))
+    return None
+
+
+def _hider(key: str | None) -> Callable[[str], str]:
+    # LiteLLM finds keys in the environment by itself, so any of them may have been sent.
+    ambient = (
+        value.strip()
+        for name, value in os.environ.items()
+        if name.endswith(("_KEY", "_TOKEN")) and len(value) >= 12
+    )
+    known = sorted({key or "", *ambient} - {""}, key=len, reverse=True)
+    # A stand-in such as "x" is hidden only where it is a word of its own.
+    forms = [re.escape(s) if len(s) >= 8 else rf"\b{re.escape(s)}\b" for s in known]
+    pattern = re.compile("|".join([*forms, r"(?<=://)[^/\s@]+(?=@)"]))
+    return lambda text: pattern.sub("***", text)

@@ -1,0 +1,116 @@
+"""Every provider that LiteLLM knows, through its SDK in this process."""
+
+from functools import partial
+from typing import Any
+
+from quoth_core import ProviderError
+from quoth_core._internal import Driver, require
+
+from .base import Options, Structured, WireProvider
+from .failures import Advice, explain
+from .transport import OnEvent, Transport
+from .wire.chat import ChatCodec
+from .wire.codec import Json
+
+# LiteLLM's prefixes, where OpenTelemetry has another name for the provider.
+_NAMES = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "ollama_chat": "ollama",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+
+
+class LiteLLM(Transport):
+    """Calls the LiteLLM function that `path` names. LiteLLM keeps its own clients."""
+
+    def __init__(
+        self, api_base: str | None, api_key: str | None, timeout: float, max_retries: int
+    ) -> None:
+        self._api_key = api_key
+        self._api_base = api_base
+        self._defaults = {"timeout": timeout, "max_retries": max_retries, "drop_params": False}
+        self._loaded = False
+
+    def close(self) -> None:
+        """Nothing is held here."""
+
+    def _explain(self, error: Exception, outer: BaseException | None) -> ProviderError:
+        key = "Check api_key=, or the variable in which LiteLLM looks for this provider's key."
+        return explain(error, outer, Advice("LiteLLM", key), self._api_key)
+
+    async def _call(self, driver: Driver, path: str, body: Json) -> Any:
+        if not self._loaded:  # The import takes seconds.
+            await driver.blocking(require, "litellm", "litellm")
+            self._loaded = True
+        given = {"api_base": self._api_base, "api_key": self._api_key}
+        arguments = self._defaults | body | {k: v for k, v in given.items() if v is not None}
+        function = getattr(require("litellm", "litellm"), f"a{path}" if driver.is_async else path)
+        call = partial(function, **arguments)
+        return await driver.call(call, call)
+
+    async def post(self, driver: Driver, path: str, body: Json) -> Json:
+        """Send `body`, and return the reply."""
+        return _plain(await self._call(driver, path, body))
+
+    async def stream(self, driver: Driver, path: str, body: Json, on_event: OnEvent) -> None:
+        """Send `body`, and hand over each event of the reply."""
+        chunks = await self._call(driver, path, body)
+        try:
+            await driver.each(chunks, lambda chunk: on_event(_plain(chunk)))
+        finally:
+            # Its sync streams have no close() of their own.
+            source = getattr(chunks, "completion_stream", None)
+            if not driver.is_async and (close := getattr(source, "close", None)):
+                close()
+
+
+def _plain(response: Any) -> Json:
+    # LiteLLM fills its models with values of other types than they declare.
+    data: Json = response.model_dump(warnings=False)
+    return data
+
+
+class LiteLLMAPI(WireProvider):
+    """Any `model` in LiteLLM's naming, such as `ollama_chat/qwen3:8b`.
+
+    `options` are further arguments of `litellm.completion`, and override the defaults.
+    """
+
+    _kind = "litellm"
+    _format = ChatCodec
+    _path = "completion"
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_base: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 60,
+        max_output_tokens: int | None = None,
+        max_retries: int = 0,
+        temperature: float | None = None,
+        structured: Structured = "prompt",
+        options: Options = None,
+    ) -> None:
+        super().__init__(
+            model,
+            LiteLLM(api_base, api_key, timeout, max_retries),
+            max_output_tokens=max_output_tokens,
+            temperature=temperature,
+            structured=structured,
+            options=options,
+        )
+
+    @property
+    def name(self) -> str:
+        """The provider that the model's prefix names, in OpenTelemetry's GenAI conventions."""
+        prefix, slash, _ = self.model.partition("/")
+        return _NAMES.get(prefix, prefix) if slash else "litellm"

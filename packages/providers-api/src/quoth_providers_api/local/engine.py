@@ -1,0 +1,171 @@
+"""mistralrs, behind the same interface as a server."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from quoth_core import PromptTooLongError, ProviderError
+from quoth_core._internal import Driver, require
+
+from ..transport import OnEvent, Transport
+from ..wire.codec import Json
+from ..wire.tagged import BREAK
+from .files import find_model
+from .worker import Worker
+
+# Free whitespace lets a small model write blanks until its tokens run out. Keywords that the
+# grammar lacks are left to validation.
+_GRAMMAR = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "lenient": True,
+}
+_MOST_CHARACTERS_PER_TOKEN = 64
+
+
+class Vocabulary:
+    """A model's tokenizer, which loads in a fraction of the time that its weights take."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._tokenizer = require("tokenizers", "local").Tokenizer.from_file(
+            str(folder / "tokenizer.json")
+        )
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        special = [token.content for token in added if token.special and len(token.content) > 1]
+        self._special = re.compile(f"(?={'|'.join(map(re.escape, special)) or '(?!)'}).", re.DOTALL)
+
+    def plain(self, text: str) -> str:
+        """The text with its special tokens broken up, so that none can begin or end a turn."""
+        return self._special.sub(rf"\g<0>{BREAK}", text.encode(errors="replace").decode())
+
+    def count(self, text: str) -> int:
+        """The tokens that `text` takes inside a message."""
+        return len(self._tokenizer.encode(self.plain(text), add_special_tokens=False).ids)
+
+
+class _Model:
+    def __init__(self, name: str, quantize: str | None) -> None:
+        self._name = name
+        self._quantize = quantize
+        self._lock = threading.Lock()
+        self._vocabulary: Vocabulary | None = None
+
+    def vocabulary(self) -> Vocabulary:
+        with self._lock:
+            self._vocabulary = self._vocabulary or Vocabulary(find_model(self._name))
+            return self._vocabulary
+
+    @cached_property
+    def _runner(self) -> Any:
+        """Only the worker's thread touches this."""
+        folder = self.vocabulary().folder
+        with _quiet():
+            engine = require("mistralrs", "local")
+            return engine.Runner(
+                # Most CPUs emulate the 16-bit types, several times slower.
+                engine.Which.Plain(model_id=str(folder), dtype=engine.ModelDType.F32),
+                in_situ_quant=self._quantize,
+                token_source="none",
+                seed=int.from_bytes(os.urandom(4)),
+            )
+
+    def generate(self, body: Json) -> Generator[Json, None, None]:
+        with _quiet():
+            engine = require("mistralrs", "local")  # Before anything is downloaded for it.
+        arguments = dict(body)
+        event = {"text": "", "finish": None, "has_tools": arguments.pop("has_tools")}
+        window, vocabulary = self._runner.max_sequence_length(), self.vocabulary()
+        yield event  # The reader may have left while the model loaded.
+        too_long = PromptTooLongError(
+            f"The prompt does not fit the {window} tokens that {self._name} can read. "
+            "Send less, or use a model with a larger window."
+        )
+        turns = arguments.pop("messages")
+        if sum(len(turn["content"]) for turn in turns) > window * _MOST_CHARACTERS_PER_TOKEN:
+            raise too_long
+        if schema := arguments.pop("schema", None):
+            grammar = json.dumps(schema | {"x-guidance": _GRAMMAR})
+            arguments |= {"grammar": grammar, "grammar_type": "json_schema"}
+        request = engine.ChatCompletionRequest(
+            messages=[turn | {"content": vocabulary.plain(turn["content"])} for turn in turns],
+            model="default",
+            stream=True,
+            **arguments,
+        )
+        try:
+            # Dropping this iterator is what stops the engine.
+            for chunk in self._runner.send_chat_completion_request(request):
+                choice, usage = chunk.choices[0], chunk.usage
+                yield event | {
+                    "text": choice.delta.content or "",
+                    "finish": choice.finish_reason,
+                    "usage": (usage.prompt_tokens, usage.completion_tokens) if usage else (),
+                }
+        except ValueError as error:
+            if "sequence length is greater" in str(error):
+                raise too_long from error
+            raise
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The engine reads its log level once, from the environment, and is chatty by default."""
+    unset = "RUST_LOG" not in os.environ
+    os.environ.setdefault("RUST_LOG", "off")
+    try:
+        yield
+    finally:
+        if unset:
+            os.environ.pop("RUST_LOG", None)
+
+
+class Engine(Transport):
+    """One model, loaded by its first call, which answers one request at a time."""
+
+    def __init__(self, name: str, quantize: str | None) -> None:
+        self._name = name
+        self._quantize = quantize
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self._name, self._quantize)
+
+    def count_tokens(self, text: str) -> int:
+        """The tokens that `text` takes inside a message."""
+        with self.explained():
+            return self._model.vocabulary().count(text)
+
+    async def post(self, driver: Driver, path: str, body: Json) -> Json:
+        """Generate, and return the whole."""
+        events: list[Json] = []
+
+        async def keep(event: Json) -> None:
+            events.append(event)
+
+        await self.stream(driver, path, body, keep)
+        return events[-1] | {"text": "".join(event["text"] for event in events)}
+
+    async def stream(self, driver: Driver, path: str, body: Json, on_event: OnEvent) -> None:
+        """Generate, and hand over each piece."""
+        await self._worker.each(driver, partial(self._model.generate, body), on_event)
+
+    def _explain(self, error: Exception, outer: BaseException | None) -> ProviderError:
+        return ProviderError(
+            f"Could not run {self._name}: {str(error).strip().rstrip('.')}. Check the options, "
+            "and that mistralrs supports this model."
+        )
+
+    def close(self) -> None:
+        """Let go of the model and its thread. Calls that have begun still finish."""
+        self._model = _Model(self._name, self._quantize)
+        self._worker = Worker()

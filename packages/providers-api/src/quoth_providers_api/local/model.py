@@ -1,0 +1,44 @@
+"""The provider that needs no server and no key."""
+
+import os
+
+from ..base import Options, Structured, WireProvider
+from ..wire.tagged import TaggedCodec
+from .engine import Engine
+
+
+class LocalModel(WireProvider):
+    """A chat model that runs in this process, from a folder or a name on huggingface.co.
+
+    It is downloaded and loaded by the first call, and is greedy unless `temperature` is given.
+    `quantize`, such as `"Q8_0"`, shrinks the weights as they load. `options` are mistralrs's
+    sampling settings, such as `{"top_p": 0.9}`.
+    """
+
+    _kind = "mistralrs"
+    _format = TaggedCodec
+    _wraps = False
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "HuggingFaceTB/SmolLM2-360M-Instruct",
+        *,
+        max_output_tokens: int | None = 512,
+        temperature: float | None = None,
+        quantize: str | None = None,
+        structured: Structured = "native",
+        options: Options = None,
+    ) -> None:
+        self._engine = Engine(os.fspath(model), quantize)
+        super().__init__(
+            os.fspath(model),
+            self._engine,
+            max_output_tokens=max_output_tokens,
+            temperature=temperature or 0,
+            structured=structured,
+            options=options,
+        )
+
+    def count_tokens(self, text: str) -> int:
+        """How many of this model's tokens `text` takes. The weights are not loaded for it."""
+        return self._engine.count_tokens(text)

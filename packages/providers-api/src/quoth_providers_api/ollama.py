@@ -1,0 +1,64 @@
+"""Ollama, on its own API: the only one through which the window can be set and respected."""
+
+import os
+from urllib.parse import urlsplit
+
+from .base import Options, Structured, WireProvider, merged
+from .http import OllamaHttp
+from .wire.codec import Json
+from .wire.ollama import OllamaCodec
+
+# Ollama takes these beside the messages, and every other setting inside "options".
+_OUTER = {"think", "keep_alive", "format", "logprobs", "top_logprobs"}
+
+
+def ollama_address(given: str | None) -> str:
+    """`given` or `OLLAMA_HOST` as a URL. Like Ollama itself, this accepts a bare host."""
+    address = (given or os.environ.get("OLLAMA_HOST", "")).strip() or "127.0.0.1"
+    if "://" not in address:
+        parts = urlsplit(f"http://{'127.0.0.1' if address[0] == ':' else ''}{address}")
+        address = f"http://{parts.netloc}{'' if parts.port else ':11434'}{parts.path}"
+    return address.rstrip("/").removesuffix("/v1").removesuffix("/api")
+
+
+class OllamaAPI(WireProvider):
+    """A model of the Ollama at `base_url`, `OLLAMA_HOST` or this machine.
+
+    A prompt that does not fit `context_window` tokens raises `PromptTooLongError`. `options` are
+    Ollama's own, such as `{"top_k": 20, "think": False, "keep_alive": "1h"}`.
+    """
+
+    _kind = "ollama"
+    _format = OllamaCodec
+    _path = "/api/chat"
+    _wraps = False
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        context_window: int = 8192,
+        timeout: float = 300,
+        max_output_tokens: int | None = 2048,
+        temperature: float | None = None,
+        structured: Structured = "native",
+        options: Options = None,
+    ) -> None:
+        too_long = f"Send less, or raise context_window= from {context_window} if the model allows."
+        super().__init__(
+            model,
+            OllamaHttp(model, ollama_address(base_url), api_key, timeout, too_long),
+            max_output_tokens=max_output_tokens,
+            temperature=temperature,
+            structured=structured,
+            options=options,
+        )
+        self.context_window = context_window
+
+    def _configured(self, body: Json, limit: int | None) -> Json:
+        inner = {"num_ctx": self.context_window, "temperature": self.temperature}
+        inner |= {key: value for key, value in self.options.items() if key not in _OUTER}
+        body["options"] = merged(body["options"], inner | ({"num_predict": limit} if limit else {}))
+        return merged(body, {key: self.options[key] for key in self.options.keys() & _OUTER})

@@ -1,0 +1,122 @@
+"""What the wire formats have in common."""
+
+import hashlib
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from quoth_core import Media, Message, Native, Reply, Request, ToolRequest, ToolSpec
+
+Json: TypeAlias = dict[str, Any]
+
+
+class ServerError(Exception):
+    """An error that arrived in place of a reply, or in the middle of one."""
+
+    def __init__(self, body: Any) -> None:
+        super().__init__(body)
+        self.body = body
+
+
+class Assembler(ABC):
+    """Puts a stream's events together into the body that a whole reply would have had."""
+
+    @abstractmethod
+    def feed(self, event: Json) -> str:
+        """Take one event, and return the text of the answer that it adds."""
+
+    @abstractmethod
+    def body(self) -> Json | None:
+        """The reply, or None if the stream stopped before its last event."""
+
+
+@dataclass(frozen=True)
+class Codec(ABC):
+    """A wire format, as spoken to one `model` of one `kind` of provider."""
+
+    kind: str
+    model: str
+
+    @abstractmethod
+    def encode(self, request: Request, *, stream: bool) -> Json:
+        """The body of a request."""
+
+    @abstractmethod
+    def decode(self, body: Json) -> Reply:
+        """The reply in a body. It raises `ServerError` if the body holds an error."""
+
+    @abstractmethod
+    def assembler(self) -> Assembler:
+        """A reader for one stream."""
+
+    def _native(self, blocks: Any) -> Native | None:
+        return Native(self.kind, self.model, blocks) if blocks else None
+
+    def _own_blocks(self, message: Message) -> Any:
+        native = message.native
+        mine = native and native.kind == self.kind and native.model == self.model
+        return native.blocks if native and mine else None
+
+
+def check(body: Json) -> None:
+    """Raise the error that a body holds. Gateways and streams send them with status 200."""
+    if body.get("error"):
+        raise ServerError(body)
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value. Servers refuse empty lists and nulls in many places."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def count(usage: Mapping[str, Any] | None, *path: str) -> int:
+    """A number of tokens, or 0 where the server leaves it out."""
+    value: Any = usage
+    for key in path:
+        value = (value or {}).get(key)
+    return int(value or 0)
+
+
+def read_call(id: str | None, name: str, arguments: Any) -> ToolRequest:
+    """A tool request from arguments that are JSON text, a parsed value, or nothing."""
+    call = ToolRequest(id=id or "", name=name, arguments=arguments)
+    if isinstance(arguments, str):
+        try:
+            call["arguments"] = json.loads(arguments.strip() or "null")
+        except (ValueError, RecursionError) as error:
+            call["argument_error"] = f"The arguments are not valid JSON: {error}"
+    if call["arguments"] is None:
+        call["arguments"] = {}
+    return call
+
+
+def arguments_of(call: ToolRequest) -> Json:
+    """A call's arguments as an object: most servers refuse a history with anything else."""
+    arguments = call["arguments"]
+    return arguments if isinstance(arguments, dict) else {"invalid_arguments": arguments}
+
+
+as_text = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def fitting_id(id: str, allowed: re.Pattern[str]) -> str:
+    """The id itself, or, if another server made it and this one would refuse it, a stand-in."""
+    return id if allowed.fullmatch(id) else f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
+
+
+def function_of(tool: ToolSpec) -> Json:
+    """A tool in the form that OpenAI introduced."""
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def is_image(media: Media) -> bool:
+    """Whether it is an image rather than a document."""
+    return media.media_type.startswith("image/")
+
+
+def url_of(media: Media) -> str:
+    """Its address, or its content as a data URL."""
+    return media.url or f"data:{media.media_type};base64,{media.data}"

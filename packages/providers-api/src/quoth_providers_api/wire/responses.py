@@ -1,0 +1,176 @@
+"""OpenAI's Responses API, used without state on the server."""
+
+import re
+from collections.abc import Iterator
+
+from quoth_core import Media, Message, Reply, Request, ToolRequest, Usage
+from quoth_core._internal import Finish
+
+from .codec import (
+    Assembler,
+    Codec,
+    Json,
+    ServerError,
+    arguments_of,
+    as_text,
+    check,
+    count,
+    fitting_id,
+    function_of,
+    is_image,
+    read_call,
+    url_of,
+)
+from .schemas import as_object, openai_format, unwrap
+
+_ID = re.compile(r".{1,64}")
+
+
+class ResponsesCodec(Codec):
+    """`POST /responses`."""
+
+    def encode(self, request: Request, *, stream: bool) -> Json:
+        """The body of a request."""
+        body: Json = {
+            "model": self.model,
+            "input": [item for message in request.messages for item in self._items(message)],
+            "store": False,
+        }
+        if request.max_output_tokens:
+            body["max_output_tokens"] = request.max_output_tokens
+        if request.tools:
+            # Strict tools would make every optional argument a required one.
+            body["tools"] = [
+                {"type": "function", **function_of(tool), "strict": False} for tool in request.tools
+            ]
+        if request.schema is not None:
+            described = openai_format(as_object(request.schema))
+            body["text"] = {"format": {"type": "json_schema", **described}}
+        if stream:
+            body["stream"] = True
+        return body
+
+    def _items(self, message: Message) -> list[Json]:
+        if message.role == "tool":
+            return [
+                {
+                    "type": "function_call_output",
+                    "call_id": fitting_id(done["request"]["id"], _ID),
+                    "output": done["content"],
+                }
+                for done in message.tool_results
+            ]
+        if (output := self._own_blocks(message)) and _still_says(output, message):
+            calls = iter(message.tool_requests)
+            return [_resent(item, next(calls)) if _is_call(item) else item for item in output]
+        if message.media:
+            text = [{"type": "input_text", "text": message.text}] if message.text else []
+            return [{"role": message.role, "content": [*text, *map(_part, message.media)]}]
+        items = [_call(call) for call in message.tool_requests]
+        if message.text or not items:
+            items.insert(0, {"role": message.role, "content": message.text})
+        return items
+
+    def decode(self, body: Json) -> Reply:
+        """The reply in a body."""
+        check(body)
+        if body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+            raise ServerError({"error": f"The response is {body['status']}, and holds no answer."})
+        output, spent = body["output"] or [], body.get("usage")
+        usage = Usage(
+            count(spent, "input_tokens"),
+            count(spent, "output_tokens"),
+            count(spent, "input_tokens_details", "cached_tokens"),
+            count(spent, "output_tokens_details", "reasoning_tokens"),
+        )
+        refusal = "".join(_parts(output, "refusal", "refusal"))
+        finish: Finish = "complete"
+        if refusal or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
+            finish = "refused"
+        # Ollama says "completed" even when it stopped at the limit.
+        elif body.get("status") == "incomplete" or (
+            usage.output_tokens == body.get("max_output_tokens")
+        ):
+            finish = "truncated"
+        calls = tuple(
+            read_call(item.get("call_id"), item["name"], item.get("arguments"))
+            for item in filter(_is_call, output)
+        )
+        # OpenAI refuses a history in which nothing follows a reasoning item.
+        resendable = output and output[-1].get("type") != "reasoning"
+        native = self._native(output) if resendable else None
+        return Reply(_text(output) or refusal, calls, finish, usage, native)
+
+    def assembler(self) -> Assembler:
+        """A reader for one stream."""
+        return _Events()
+
+
+def _is_call(item: Json) -> bool:
+    return item.get("type") == "function_call"
+
+
+def _call(call: ToolRequest) -> Json:
+    return {
+        "type": "function_call",
+        "call_id": fitting_id(call["id"], _ID),
+        "name": call["name"],
+        "arguments": as_text(arguments_of(call)),
+    }
+
+
+def _resent(item: Json, call: ToolRequest) -> Json:
+    if item.get("arguments") and isinstance(call["arguments"], dict):
+        return item | {"call_id": fitting_id(call["id"], _ID)}
+    return item | _call(call)
+
+
+def _still_says(output: list[Json], message: Message) -> bool:
+    """False if the message was edited, as when it is cut to fit a budget."""
+    text = _text(output)
+    same_text = text == message.text or unwrap(text) == message.text
+    return same_text and sum(map(_is_call, output)) == len(message.tool_requests)
+
+
+def _part(media: Media) -> Json:
+    if is_image(media):
+        return {"type": "input_image", "image_url": url_of(media), "detail": "auto"}
+    if media.url:
+        return {"type": "input_file", "file_url": media.url}
+    name = media.name or "document.pdf"
+    return {"type": "input_file", "filename": name, "file_data": url_of(media)}
+
+
+def _parts(output: list[Json], kind: str, field: str) -> Iterator[str]:
+    for item in output:
+        if item.get("type") == "message":
+            yield from (part[field] for part in item["content"] or () if part["type"] == kind)
+
+
+def _text(output: list[Json]) -> str:
+    return "".join(_parts(output, "output_text", "text"))
+
+
+class _Events(Assembler):
+    def __init__(self) -> None:
+        self._done: list[Json] = []
+        self._response: Json | None = None
+
+    def feed(self, event: Json) -> str:
+        check(event)
+        match event.get("type"):
+            case "response.output_text.delta":
+                return str(event["delta"])
+            case "response.output_item.done":
+                self._done.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._response = event["response"]
+            case "error":
+                raise ServerError({"error": event})
+        return ""
+
+    def body(self) -> Json | None:
+        if self._response is None:
+            return None
+        # Some gateways leave the output out of the last event.
+        return self._response | {"output": self._response.get("output") or self._done}

@@ -1,0 +1,126 @@
+"""Plain chat turns for the in-process model, with tool calls written between tags.
+
+The chat templates of small models have no place for tools, so they travel as text.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from quoth_core import Message, ProviderError, Reply, Request, ToolRequest, Usage
+
+from .codec import Assembler, Codec, Json, arguments_of, as_text, function_of, present, read_call
+
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_TAG = re.compile(r"<(?=/?tool_(call|response)>)")
+_TOOLS = """\
+You can call these functions:
+<tools>{tools}</tools>
+
+To call functions, reply in exactly this format, with no other text:
+<tool_call>[
+{{"name": "function_name", "arguments": {{"parameter": "value"}}}}
+]</tool_call>"""
+_AFTER_RESULTS = "Use this to answer my question."
+
+BREAK = "\u200b"
+"""Put inside a marker, it leaves the text looking the same and the marker without effect."""
+
+
+class TaggedCodec(Codec):
+    """Messages that any chat template can render."""
+
+    def encode(self, request: Request, *, stream: bool) -> Json:
+        """The arguments of a generation."""
+        system = [message.text for message in request.messages if message.role == "system"]
+        if request.tools:
+            described = [{"type": "function", "function": function_of(t)} for t in request.tools]
+            system.append(_TOOLS.format(tools=as_text(described)))
+        turns = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+        for message in request.messages:
+            if message.media:
+                raise ProviderError(
+                    f"The in-process model reads text only, not {message.media[0]}. "
+                    "Use a provider whose model takes attachments."
+                )
+            role = "user" if message.role == "tool" else message.role
+            if role == "system":
+                continue
+            if turns and turns[-1]["role"] == role:  # Some templates insist on taking turns.
+                turns[-1]["content"] += f"\n\n{_content(message)}"
+            else:
+                turns.append({"role": role, "content": _content(message)})
+        return {"messages": turns, "has_tools": bool(request.tools)} | present(
+            max_tokens=request.max_output_tokens,
+            # Never beside tools: the schema's grammar leaves the model no way to call one.
+            schema=None if request.tools else request.schema,
+        )
+
+    def decode(self, body: Json) -> Reply:
+        """The reply in the text that was generated."""
+        text, *blocks = body["text"].split(_OPEN) if body["has_tools"] else [body["text"]]
+        calls = tuple(call for block in blocks for call in _calls(block.partition(_CLOSE)[0]))
+        finish = body["finish"]
+        return Reply(
+            text + "".join(block.partition(_CLOSE)[2].strip() for block in blocks),
+            calls,
+            "complete" if finish in ("stop", "tool_calls") else "truncated",
+            Usage(*body["usage"]),
+        )
+
+    def assembler(self) -> Assembler:
+        """A reader for one stream."""
+        return _Pieces()
+
+
+def _inert(text: str) -> str:
+    return _TAG.sub(f"<{BREAK}", text)
+
+
+def _content(message: Message) -> str:
+    if message.tool_results:
+        results = (
+            f"<tool_response>{_inert(r['content'])}</tool_response>" for r in message.tool_results
+        )
+        return "\n".join([*results, _AFTER_RESULTS])
+    calls = [{"name": c["name"], "arguments": arguments_of(c)} for c in message.tool_requests]
+    return _inert(message.text) + (f"{_OPEN}{_inert(as_text(calls))}{_CLOSE}" if calls else "")
+
+
+def _calls(block: str) -> Iterator[ToolRequest]:
+    try:
+        found: Any = json.loads(block)
+    except (ValueError, RecursionError):
+        # As a request with broken arguments, the mistake goes back to the model.
+        name = re.search(r'"name"\s*:\s*"([^"]+)"', block)
+        yield read_call("", name[1] if name else "unknown", block)
+        return
+    for call in found if isinstance(found, list) else [found]:
+        fields = call if isinstance(call, dict) else {}
+        yield read_call("", str(fields.get("name") or "unknown"), fields.get("arguments"))
+
+
+class _Pieces(Assembler):
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._held = ""
+        self._last: Json = {}
+
+    def feed(self, event: Json) -> str:
+        self._last = event
+        self._text.append(event["text"])
+        if self._held == _OPEN:
+            return ""
+        text = self._held + event["text"]
+        shown = len(text)
+        if event["has_tools"] and _OPEN in text:
+            shown = text.index(_OPEN)
+        elif event["has_tools"] and not event["finish"]:
+            start = text.rfind("<")
+            shown = start if start >= 0 and _OPEN.startswith(text[start:]) else shown
+        self._held = text[shown : shown + len(_OPEN)]
+        return str(text[:shown])
+
+    def body(self) -> Json | None:
+        return self._last | {"text": "".join(self._text)} if self._last.get("finish") else None
