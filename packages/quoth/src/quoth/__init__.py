@@ -7,6 +7,12 @@ from . import _lazy
 if TYPE_CHECKING:
     from quoth_core import *
     from quoth_inbox import *
+    from quoth_memory import BudgetError as BudgetError
+    from quoth_memory import ContextReceipt as ContextReceipt
+    from quoth_memory import LanceVectorStore as LanceVectorStore
+    from quoth_memory import Memory as Memory
+    from quoth_memory import RetrievalConfig as RetrievalConfig
+    from quoth_memory import VectorStore as VectorStore
     from quoth_observe import *
     from quoth_session import *
     from quoth_store import *
@@ -14,6 +20,7 @@ if TYPE_CHECKING:
     from quoth_tools import tool as tool
     from quoth_workflow import *
 
+    from . import memory as memory
     from . import prompts as prompts
     from . import providers as providers
     from . import testing as testing
@@ -42,7 +49,10 @@ _lazy.export(
             "Rejection RequestWithdrawnError UnknownChannelError"
         ),
         "quoth_workflow": "Workflow WorkflowError idempotency_key workflow",
+        "quoth_memory": (
+            "BudgetError ContextReceipt LanceVectorStore Memory RetrievalConfig VectorStore"
+        ),
         "quoth_observe": "Instrumentation instrument",
     },
-    submodules=("prompts", "providers", "testing", "tools"),
+    submodules=("memory", "prompts", "providers", "testing", "tools"),
 )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from quoth_core import ProviderError as ProviderError
     from quoth_core import ProviderTimeoutError as ProviderTimeoutError
     from quoth_core import RateLimitError as RateLimitError
+    from quoth_providers_api import *
     from quoth_providers_cli import *
 
 _lazy.export(
@@ -21,6 +22,10 @@ _lazy.export(
         "quoth_core": (
             "CredentialsError Fallback PromptTooLongError Provider ProviderConnectionError "
             "ProviderError ProviderTimeoutError RateLimitError"
+        ),
+        "quoth_providers_api": (
+            "AnthropicAPI LiteLLMAPI LiteLLMEmbedder LocalModel OllamaAPI OllamaEmbedder "
+            "OpenAIAPI OpenAICompatibleAPI OpenAICompatibleEmbedder OpenAIEmbedder OpenRouterAPI"
         ),
         "quoth_providers_cli": "ClaudeCLI CodexCLI Command ExecutionResult OpenCodeCLI",
     },
