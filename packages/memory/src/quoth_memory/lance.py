@@ -1,0 +1,206 @@
+"""The default vector store: a folder of LanceDB tables that looks after itself."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from quoth_store._internal import fault_point
+
+from .types import VectorHit, VectorQuery, VectorRecord
+
+T = TypeVar("T")
+
+_COMPACT_EVERY = 4  # Versions. Each adds a file that every search has to open.
+_FRAGMENT_ROWS = 8192  # Compaction leaves larger files alone, so its cost does not grow.
+_EXACT_ROWS = 4096  # Up to here, comparing with every vector is as fast as an index.
+
+
+class LanceVectorStore:
+    """Vectors in the folder `path`, which threads and processes may share.
+
+    It compacts its files, removes old versions and builds its indexes as it is written to.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).expanduser().absolute()
+        self._lock = threading.RLock()
+        self._tables: dict[str, Any] = {}
+        self._large: set[tuple[str, str]] = set()
+
+    def upsert(self, records: Sequence[VectorRecord]) -> None:
+        """Store the records. One replaces any other of the same id."""
+        if not records:
+            return
+        rows = _as_arrow(list({record.id: record for record in records}.values()))
+        name = _table_name(records[0].vector)
+        with self._writing():
+            table = self._open(name) or self._connect().create_table(
+                name, schema=rows.schema, exist_ok=True
+            )
+            merge = table.merge_insert("id").when_matched_update_all()
+            merge.when_not_matched_insert_all().execute(rows)
+            fault_point("memory.vectors.written")
+            if len(table.list_versions()) > _COMPACT_EVERY:
+                _compact(table)
+            _index(table)
+
+    def search(self, query: VectorQuery) -> list[VectorHit]:
+        """The nearest records, best first."""
+        name, where = _table_name(query.vector), _condition(query)
+
+        def nearest(table: Any) -> list[VectorHit]:
+            search = table.search(query.vector).distance_type("cosine").where(where)
+            if not self._is_large(table, name, where):
+                # An index probes the clusters near the query, where a few rows may well not lie.
+                search = search.bypass_vector_index()
+            found = search.select(["id", "_distance"]).limit(query.limit).to_arrow().to_pydict()
+            pairs = zip(found["id"], found["_distance"], strict=True)
+            return [VectorHit(record_id, 1 - distance) for record_id, distance in pairs]
+
+        return self._read(name, nearest) or []
+
+    def count(self, scope: str) -> int:
+        """The number of records in a scope."""
+        where = f"scope = {_quote(scope)}"
+        return sum(self._read(name, lambda t: t.count_rows(where)) or 0 for name in self._names())
+
+    def delete(self, scope: str, ids: Sequence[str]) -> None:
+        """Remove some of a scope's records."""
+        if ids:
+            self._delete(f"scope = {_quote(scope)} AND id IN ({', '.join(map(_quote, ids))})")
+
+    def delete_session(self, session_id: str) -> None:
+        """Remove a session's records."""
+        self._delete(f"session_id = {_quote(session_id)}")
+
+    def delete_scope(self, scope: str) -> None:
+        """Remove a scope's records."""
+        self._delete(f"scope = {_quote(scope)}")
+
+    def close(self) -> None:
+        """Let go of the tables. They are opened again if the store is used again."""
+        self._tables.clear()
+        self._large.clear()
+
+    def _delete(self, where: str) -> None:
+        for name in self._names():
+            with self._writing():
+                if (table := self._open(name)) is not None:
+                    table.delete(where)
+                    _compact(table)
+
+    def _is_large(self, table: Any, name: str, where: str) -> bool:
+        if (name, where) not in self._large and table.count_rows(where) > _EXACT_ROWS:
+            if len(self._large) > 1000:
+                self._large.clear()
+            self._large.add((name, where))
+        return (name, where) in self._large
+
+    def _read(self, name: str, work: Callable[[Any], T]) -> T | None:
+        def attempt() -> T | None:
+            table = self._open(name)
+            return None if table is None else work(table)
+
+        try:
+            return attempt()
+        except Exception:
+            # A writer has removed the version that was being read. None can while this is held.
+            with self._writing():
+                return attempt()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        self._path.mkdir(parents=True, exist_ok=True)
+        with self._lock, FileLock(self._path / "write.lock"):
+            self.close()  # The folder may have been replaced since the tables were opened.
+            yield
+
+    def _names(self) -> list[str]:
+        return [path.stem for path in self._path.glob("v1_*.lance")]
+
+    def _open(self, name: str) -> Any:
+        # A table whose creation was interrupted has a folder, but no version.
+        if not any((self._path / f"{name}.lance" / "_versions").glob("*.manifest")):
+            return None
+        if (table := self._tables.get(name)) is None:
+            table = self._tables[name] = self._connect().open_table(name)
+        return table
+
+    def _connect(self) -> Any:
+        os.environ.setdefault("LANCEDB_LOG", "error")
+        import lancedb
+
+        return lancedb.connect(self._path, read_consistency_interval=timedelta(0))
+
+
+def _table_name(vector: Sequence[float]) -> str:
+    return f"v1_{len(vector)}"
+
+
+def _quote(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _condition(query: VectorQuery) -> str:
+    conditions = [f"scope = {_quote(query.scope)}"]
+    if query.session_id is not None:
+        conditions.append(f"session_id = {_quote(query.session_id)}")
+    for operator, bound in ((">=", query.since), ("<", query.until)):
+        if bound is not None:
+            conditions.append(f"`at` {operator} {float(bound)!r}")
+    return " AND ".join(conditions)
+
+
+def _as_arrow(records: Sequence[VectorRecord]) -> Any:
+    import numpy as np
+    import pyarrow as pa  # type: ignore[import-untyped]
+
+    def column(field: str) -> Iterable[Any]:
+        return [getattr(record, field) for record in records]
+
+    vectors = np.array(column("vector"), dtype=np.float32)
+    return pa.table(
+        {
+            **{field: column(field) for field in ("id", "scope", "session_id")},
+            "at": pa.array(column("at"), pa.float64()),
+            "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
+        }
+    )
+
+
+def _compact(table: Any) -> None:
+    fault_point("memory.vectors.compacting")
+    table.optimize(
+        cleanup_older_than=timedelta(milliseconds=1),
+        delete_unverified=True,  # Safe under the lock, and it clears what a crash left behind.
+        compaction_options={
+            "target_rows_per_fragment": _FRAGMENT_ROWS,
+            "materialize_deletions_threshold": 0.0,
+        },
+    )
+
+
+def _index(table: Any) -> None:
+    """Build the indexes once the table needs them, and anew each time that it has doubled."""
+    from lancedb.index import BTree, IvfSq
+
+    rows = table.count_rows()
+    if rows <= _EXACT_ROWS:
+        return
+    name = f"vector_{rows.bit_length()}"
+    built = {index.name for index in table.list_indices()}
+    if name in built:
+        return
+    fault_point("memory.vectors.indexing")
+    for old in built:
+        table.drop_index(old)
+    for column in ("id", "scope", "session_id"):
+        table.create_index(column, config=BTree())
+    table.create_index("vector", config=IvfSq("cosine", int(rows**0.5) // 2), name=name)
+    _compact(table)

@@ -1,0 +1,52 @@
+"""BM25 over the lexicon. Its cost is bounded by the query, however large the scope is."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from quoth_store._internal import Row, Transaction
+
+from .lexicon import lexicon
+
+# Of a term's holders, only so many of the newest are read. The term is then a common one, which
+# still counts in the score of a chunk that something else has brought up.
+_HOLDERS = 3000
+_K1, _B = 1.2, 0.4
+
+
+def look_up(
+    tx: Transaction, scope: Row, terms: Sequence[str], first: int, last: int
+) -> tuple[dict[str, float], list[int]]:
+    """Each term's weight, and the chunks from `first` to `last` that hold any, likeliest first."""
+    import numpy as np
+
+    newest = tx.value("SELECT max(id) FROM quoth_memory_chunks WHERE scope_id = ?", scope["id"])
+    oldest = tx.value("SELECT min(id) FROM quoth_memory_chunks WHERE scope_id = ?", scope["id"])
+
+    def holders(term: str, first: int, last: int) -> "np.ndarray":
+        found = lexicon(tx).holders(scope["id"], term, first, last, _HOLDERS)
+        return np.fromstring(found or "", np.int64, sep=",")
+
+    weights, ids = {}, []
+    for term in terms if newest else ():
+        held = holders(term, oldest, newest)
+        count = float(len(held))
+        if len(held) == _HOLDERS:
+            count = min(count * (newest - oldest + 1) / (newest - held.min() + 1), scope["chunks"])
+            if last < newest:
+                held = holders(term, first, last)
+        if count:
+            weights[term] = math.log(1 + (scope["chunks"] - count + 0.5) / (count + 0.5))
+            ids.append(held[(held >= first) & (held <= last)])
+    if not ids:
+        return {}, []
+    chunks, places = np.unique(np.concatenate(ids), return_inverse=True)
+    totals = np.bincount(places, np.repeat(list(weights.values()), [len(held) for held in ids]))
+    return weights, chunks[np.lexsort((-chunks, -totals))].tolist()
+
+
+def bm25(terms: str, weights: Mapping[str, float], scope: Row) -> float:
+    """The score of a chunk that has these terms."""
+    held = terms.split()
+    length = _K1 * (1 - _B + _B * len(held) * scope["chunks"] / scope["terms"])
+    counts = ((weight, held.count(term)) for term, weight in weights.items() if term in terms)
+    return sum(weight * count * (_K1 + 1) / (count + length) for weight, count in counts)

@@ -1,0 +1,104 @@
+"""Which chunks hold a term. This is all that differs between the two databases."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from quoth_store._internal import Transaction
+
+Entries = Sequence[tuple[int, str]]
+"""Chunks, each as its id and its terms with spaces between them."""
+
+
+class Lexicon(Protocol):
+    """An inverted index. It does not score, so that ranking is the same on every database."""
+
+    def create(self) -> None:
+        """Define the index."""
+
+    def add(self, scope_id: int, entries: Entries) -> None:
+        """Index chunks that were just written."""
+
+    def remove(self, scope_id: int, entries: Entries) -> None:
+        """Drop chunks, given exactly as they were added."""
+
+    def holders(self, scope_id: int, term: str, first: int, last: int, limit: int) -> str | None:
+        """The highest `limit` ids from `first` to `last` that hold `term`, joined by commas."""
+
+    def purge(self) -> None:
+        """Leave no trace of the terms that were removed, other than in free space."""
+
+
+def lexicon(tx: Transaction) -> Lexicon:
+    """The lexicon of this transaction's database."""
+    return _Fts5(tx) if tx.kind == "sqlite" else _Gin(tx)
+
+
+class _Fts5:
+    """Each term has its scope in front, so a search reads nothing of other scopes."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def create(self) -> None:
+        self._tx.define(
+            """CREATE VIRTUAL TABLE quoth_memory_fts USING fts5 (terms, content='', detail=none,
+                columnsize=0, tokenize="ascii tokenchars '+#:'")"""
+        )
+
+    def add(self, scope_id: int, entries: Entries) -> None:
+        sql = "INSERT INTO quoth_memory_fts (rowid, terms) VALUES (?, ?)"
+        self._tx.execute_many(sql, self._scoped(scope_id, entries))
+
+    def remove(self, scope_id: int, entries: Entries) -> None:
+        sql = "INSERT INTO quoth_memory_fts (quoth_memory_fts, rowid, terms) VALUES ('delete',?,?)"
+        self._tx.execute_many(sql, self._scoped(scope_id, entries))
+
+    def holders(self, scope_id: int, term: str, first: int, last: int, limit: int) -> str | None:
+        ids: str | None = self._tx.value(
+            """SELECT group_concat(rowid) FROM (SELECT rowid FROM quoth_memory_fts(?)
+                WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)""",
+            *(f'"{scope_id}:{term}"', first, last, limit),
+        )
+        return ids
+
+    def purge(self) -> None:
+        # A deletion only adds a marker, which holds the term too, until the segments are merged.
+        self._tx.execute("INSERT INTO quoth_memory_fts (quoth_memory_fts) VALUES ('optimize')")
+
+    @staticmethod
+    def _scoped(scope_id: int, entries: Entries) -> Entries:
+        return [
+            (chunk_id, " ".join(f"{scope_id}:{term}" for term in terms.split()))
+            for chunk_id, terms in entries
+        ]
+
+
+class _Gin:
+    """An index on the chunks' own column, which Postgres keeps in step by itself."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def create(self) -> None:
+        self._tx.define(
+            """CREATE INDEX quoth_memory_chunks_by_term ON quoth_memory_chunks
+                USING gin (string_to_array(terms, ' '))"""
+        )
+
+    def add(self, scope_id: int, entries: Entries) -> None:
+        pass
+
+    def remove(self, scope_id: int, entries: Entries) -> None:
+        pass
+
+    def holders(self, scope_id: int, term: str, first: int, last: int, limit: int) -> str | None:
+        ids: str | None = self._tx.value(
+            """SELECT string_agg(id::text, ',') FROM (SELECT id FROM quoth_memory_chunks
+                WHERE scope_id = ? AND string_to_array(terms, ' ') @> ARRAY[?::text]
+                AND id BETWEEN ? AND ? ORDER BY id DESC LIMIT ?) AS newest""",
+            *(scope_id, term, first, last, limit),
+        )
+        return ids
+
+    def purge(self) -> None:
+        pass

@@ -1,0 +1,312 @@
+"""The object that users hold. The work is done in the modules that it calls."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any, Self
+
+from quoth_core import Message
+from quoth_core._internal import (
+    ASYNC,
+    SYNC,
+    ArgumentError,
+    Driver,
+    InputError,
+    Tools,
+    describe_all,
+    run_sync,
+)
+from quoth_store._internal import Database, Location
+
+from . import extracting, forgetting, packing, reading, transfer, values, writing
+from .config import Budget, RetrievalConfig, as_budget
+from .counting import Counter
+from .dense import DenseIndex, Progress
+from .embedders import Chooser, EmbedderChoice
+from .facts import read_facts
+from .lance import LanceVectorStore
+from .packing import Packed
+from .searching import recall_limit, retrieve
+from .stores import default_store
+from .tables import SCHEMA
+from .types import Extraction, Fact, Hits, SearchMode, StoredMessage, Time, VectorStore
+from .wrapping import MemoryProvider
+
+_INDEX_EVERY = 256  # Messages, so that the first search after many adds is not left all the work.
+
+
+class Memory:
+    """The messages and facts of one `scope`. Threads and processes may share its database.
+
+    Args:
+        path: A SQLite file, a Postgres URL, or `":memory:"`.
+        scope: Whose memory this is. Nothing crosses scopes.
+        embedder: An embedder, or its name, such as `"ollama:all-minilm"`. None means the one on
+            record, else the local one, else none. False means none: search is then lexical.
+        vector_path: The folder for vectors. By default it is the file's path plus `.vectors`.
+        vector_store: A store to use in place of that folder. It is closed with the memory.
+        retrieval: How to search.
+        provider: The model for rewriting, HyDE and facts.
+    """
+
+    def __init__(
+        self,
+        path: Location | Database = ":memory:",
+        scope: str = "default",
+        embedder: EmbedderChoice = None,
+        vector_path: str | os.PathLike[str] | None = None,
+        *,
+        vector_store: VectorStore | None = None,
+        retrieval: RetrievalConfig | None = None,
+        provider: Any = None,
+    ) -> None:
+        if vector_store is not None and vector_path is not None:
+            raise ArgumentError("Pass vector_path= or vector_store=, not both.")
+        self._scope = values.name(scope, "scope")
+        self.retrieval = retrieval or RetrievalConfig()
+        self._provider = provider
+        chooser = Chooser(embedder)
+        self._db = path if isinstance(path, Database) else Database(path, SCHEMA)
+        self._owns_db = self._db is not path
+        store = default_store(self._db, vector_path) if vector_store is None else vector_store
+        # Each write to LanceDB makes files, however small it is.
+        gather = isinstance(store, LanceVectorStore)
+        self._dense = DenseIndex(self._db, scope, chooser, store, gather)
+        self._added = 0
+        self._closed = False
+
+    @property
+    def scope(self) -> str:
+        """Whose memory this is."""
+        return self._scope
+
+    def add(
+        self,
+        text: str,
+        session_id: str = "default",
+        role: str = "user",
+        speaker: str | None = None,
+        at: Time | None = None,
+        *,
+        key: str | None = None,
+    ) -> int:
+        """Store a message for good, and return its id. Adding a `key` again gives the first id."""
+        message = writing.new_message(text, session_id, role, speaker, at, key)
+        [(message_id, _)] = self._db.write_sync(
+            writing.insert,
+            *(self.scope, [message]),
+            lock=writing.scope_lock(self.scope),
+            point="memory.add",
+        )
+        self._added += 1
+        if self._added % _INDEX_EVERY == 0:
+            with suppress(Exception):  # The next search tries again, and reports it.
+                self._dense.index()
+        return message_id
+
+    async def aadd(self, text: str, *details: Any, **named: Any) -> int:
+        """The async form of `add`."""
+        return await ASYNC.blocking(partial(self.add, text, *details, **named))
+
+    def search(
+        self,
+        query: str,
+        session_id: str | None = None,
+        limit: int = 10,
+        *,
+        mode: SearchMode | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> Hits:
+        """The best hits of the scope or of one session, with `since <= hit.at < until`."""
+        found = retrieve(SYNC, self, query, session_id, limit, mode=mode, since=since, until=until)
+        return run_sync(found)
+
+    async def asearch(
+        self,
+        query: str,
+        session_id: str | None = None,
+        limit: int = 10,
+        *,
+        mode: SearchMode | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> Hits:
+        """The async form of `search`."""
+        found = retrieve(ASYNC, self, query, session_id, limit, mode=mode, since=since, until=until)
+        return await found
+
+    def messages(
+        self,
+        session_id: str | None = None,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+    ) -> list[StoredMessage]:
+        """Messages, oldest first: the last `limit`, or the first `limit` past the id `after`."""
+        page = values.page(after=after, before=before, limit=limit)
+        return self._db.read_sync(reading.read_messages, self.scope, session_id, *page)
+
+    def facts(
+        self, *, history: bool = False, before: int | None = None, limit: int | None = None
+    ) -> list[Fact]:
+        """The facts that hold, newest first. With `history`, also those that were superseded."""
+        page = values.page(before=before, limit=limit)
+        return self._db.read_sync(read_facts, self.scope, history, *page)
+
+    def extract(self, provider: Any = None) -> Extraction:
+        """Have a model find the facts in the messages that it has not yet read."""
+        return run_sync(extracting.extract(SYNC, self, provider))
+
+    async def aextract(self, provider: Any = None) -> Extraction:
+        """The async form of `extract`."""
+        return await extracting.extract(ASYNC, self, provider)
+
+    def pack(
+        self,
+        question: str,
+        *,
+        system: str = "",
+        history: Sequence[StoredMessage | Message] = (),
+        tools: Tools | None = None,
+        budget: Budget | int = 4096,
+        session_id: str | None = None,
+        provider: Any = None,
+    ) -> Packed:
+        """Search for `question`, in one session if it is named, and lay out a prompt.
+
+        `provider` is the model that it is for, whose tokenizer is used if it has one.
+        """
+        parts = (question, system, history, tools, budget, session_id, provider)
+        return run_sync(self._pack(SYNC, *parts))
+
+    async def apack(
+        self,
+        question: str,
+        *,
+        system: str = "",
+        history: Sequence[StoredMessage | Message] = (),
+        tools: Tools | None = None,
+        budget: Budget | int = 4096,
+        session_id: str | None = None,
+        provider: Any = None,
+    ) -> Packed:
+        """The async form of `pack`."""
+        parts = (question, system, history, tools, budget, session_id, provider)
+        return await self._pack(ASYNC, *parts)
+
+    async def _pack(
+        self,
+        driver: Driver,
+        question: str,
+        system: str,
+        history: Sequence[StoredMessage | Message],
+        tools: Tools | None,
+        budget: Budget | int,
+        session_id: str | None,
+        provider: Any,
+    ) -> Packed:
+        if not all(isinstance(entry, StoredMessage | Message) for entry in history):
+            raise ArgumentError("history= takes Message objects, or what messages() returns.")
+        budget, counter = as_budget(budget), Counter(provider or self._provider)
+        hits = await retrieve(
+            *(driver, self, question, session_id, recall_limit(budget)),
+            provider=self._provider or provider,
+            budget=budget,
+        )
+        layout = partial(packing.pack, system=system, tools=describe_all(tools), history=history)
+        return await driver.blocking(
+            partial(layout, question, hits=hits, budget=budget, counter=counter)
+        )
+
+    def wrap(
+        self,
+        provider: Any,
+        session_id: str = "default",
+        *,
+        budget: Budget | int = 4096,
+        remember: bool = True,
+    ) -> MemoryProvider:
+        """A provider whose every call is packed, with lines recalled from the whole scope.
+
+        With `remember`, each question and its answer in text are added to `session_id`.
+        """
+        session_id = values.name(session_id, "session id")
+        return MemoryProvider(self, provider, session_id, as_budget(budget), remember)
+
+    def forget(
+        self,
+        *,
+        message_id: int | None = None,
+        session_id: str | None = None,
+        scope: str | None = None,
+    ) -> int:
+        """Erase a message, a session or this scope from search, facts and disk. Counts messages.
+
+        It rewrites the database, so it takes time in proportion to the size of that.
+        """
+        if [message_id, session_id, scope].count(None) != 2:
+            raise ArgumentError(
+                "forget() needs exactly one of message_id=, session_id= and scope=."
+            )
+        if scope not in (None, self.scope):
+            raise InputError(f"This memory is scope {self.scope!r}. Open {scope!r} to forget it.")
+        values.page(message_id=message_id)
+        return forgetting.forget(self, message_id, session_id)
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        session_id: str | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> int:
+        """Add the JSONL messages, text or Markdown that is not here yet, and count what was new.
+
+        `progress(done, total)` is told of the messages. `reindex()` or a search embeds them.
+        """
+        return transfer.import_file(self._db, self.scope, path, session_id, progress)
+
+    def export(self, file: str | os.PathLike[str] | IO[str]) -> int:
+        """Write the scope's messages and facts as JSONL, and count the messages."""
+        if not isinstance(file, str | os.PathLike):
+            return transfer.export(self._db, self.scope, file)
+        if os.path.exists(file) and os.path.realpath(file) == self._db.name:
+            raise InputError(f"{file} is the database itself. Export to another file.")
+        with open(file, "w", encoding="utf-8", newline="\n") as opened:
+            return transfer.export(self._db, self.scope, opened)
+
+    def reindex(self, *, rebuild: bool = False, progress: Progress | None = None) -> None:
+        """Embed whatever waits now, or with `rebuild` derive both indexes anew from the messages.
+
+        `progress(done, total)` is told of the chunks.
+        """
+        if rebuild:
+            writing.refresh_all_terms(self._db, self.scope)
+        self._dense.index(progress, rebuild=rebuild)
+
+    def stats(self) -> dict[str, Any]:
+        """How much the scope holds, and how much waits for the embedder or for extraction."""
+        return self._db.read_sync(reading.read_stats, self.scope)
+
+    def close(self) -> None:
+        """Release the database, the vector store, and an embedder that was loaded by name."""
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            self._dense.close()
+        finally:
+            if self._owns_db:
+                self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory({self._db.name!r}, scope={self.scope!r})"

@@ -1,0 +1,162 @@
+"""Messages from and to files: JSON Lines both ways, and text or Markdown inwards."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from quoth_core._internal import InputError, read_text
+from quoth_store._internal import Database, Transaction
+
+from .claims import Claim
+from .dense import Progress
+from .facts import add_claims
+from .reading import message_rows
+from .values import digest, restored
+from .writing import NewMessage, insert, new_message, scope_id_of, scope_lock
+
+_FORMAT = 1
+_BATCH = 1000
+_PROBLEMS_SHOWN = 10
+_SYNONYMS = {"content": "text", "session": "session_id", "name": "speaker", "timestamp": "at"}
+_ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
+_FACT_FIELDS = ("topic", "text", "quote")
+# A heading stays with the paragraph below it.
+_PARAGRAPH = re.compile(r"(?:^#+ .*\n\s*)*^.*\S.*(?:\n.*\S.*)*", re.MULTILINE)
+
+
+def import_file(
+    db: Database,
+    scope: str,
+    path: str | os.PathLike[str],
+    session_id: str | None,
+    progress: Progress | None,
+) -> int:
+    """Add what the scope lacks of a file, and say how many messages that was."""
+    file = Path(path)
+    read = _READERS.get(file.suffix.lower())
+    if read is None:
+        raise InputError(f"Cannot import {file}. Its name must end in {', '.join(_READERS)}.")
+    # A first pass, so that a file with a bad line changes nothing.
+    total = sum(1 for _ in read(file, session_id))
+    messages, done, added = read(file, session_id), 0, 0
+    while batch := list(islice(messages, _BATCH)):
+        added += db.write_sync(_insert, scope, batch, lock=scope_lock(scope), point="memory.import")
+        done += len(batch)
+        if progress:
+            progress(done, total)
+    return added
+
+
+def _insert(tx: Transaction, scope: str, batch: list[NewMessage]) -> int:
+    results = insert(tx, scope, batch)
+    claims = [
+        Claim(message_id, *fact)
+        for message, (message_id, _) in zip(batch, results, strict=True)
+        for fact in message.facts
+    ]
+    add_claims(tx, scope_id_of(tx, scope), claims)
+    return sum(is_new for _, is_new in results)
+
+
+class _Keys:
+    """Names a message by its content, and by how often the same has come before in the file."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def of(self, *content: Any) -> str:
+        name = digest(*content)
+        self._seen[name] += 1
+        return f"{name}-{self._seen[name]}"
+
+
+def _read_document(file: Path, session_id: str | None) -> Iterator[NewMessage]:
+    session, keys = session_id or file.name, _Keys()
+    for match in _PARAGRAPH.finditer(re.sub(r"(?m)(?<![^\S\n])[^\S\n]+$", "", read_text(file))):
+        yield new_message(match[0], session, "document", key=keys.of(session, match[0]))
+
+
+def _read_lines(file: Path, session_id: str | None) -> Iterator[NewMessage]:
+    keys, problems = _Keys(), []
+    with file.open(encoding="utf-8-sig") as lines:
+        try:
+            for number, line in enumerate(lines, 1):
+                try:
+                    if line.strip():
+                        yield _parse(json.loads(line), session_id or "default", keys)
+                except json.JSONDecodeError as error:
+                    problems.append(f"line {number}: It is not one JSON object ({error.msg}).")
+                except (ValueError, RecursionError) as error:
+                    problems.append(f"line {number}: {error}")
+                if len(problems) == _PROBLEMS_SHOWN:
+                    break
+        except UnicodeDecodeError:
+            problems.append("which is not UTF-8 text. Save it with the UTF-8 encoding.")
+    if problems:
+        raise InputError(f"Nothing was imported from {file}, {' '.join(problems)}")
+
+
+def _parse(data: Any, session_id: str, keys: _Keys) -> NewMessage:
+    if not isinstance(data, dict):
+        raise InputError('It is not a JSON object, such as {"text": "Hello"}.')
+    given = {name.strip().lower(): value for name, value in data.items() if value is not None}
+    entry = {_SYNONYMS[name]: value for name, value in given.items() if name in _SYNONYMS} | given
+    if entry.get("quoth_format", _FORMAT) != _FORMAT:
+        raise InputError(f"It has export format {entry['quoth_format']}. Upgrade quoth-memory.")
+    if "text" not in entry:
+        raise InputError('It has no "text" or "content".')
+    role = str(entry.get("role", "user")).strip().lower()
+    session = entry.get("session_id", session_id)
+    session = str(session) if type(session) is int else session
+    at = entry.get("at") or None
+    new = new_message(entry["text"], session, _ROLES.get(role, role), entry.get("speaker"), at)
+    if "quoth_format" not in entry:
+        content = (new.text, new.session_id, new.role, new.speaker, at and new.at.timestamp())
+        return replace(new, key=keys.of(*content))
+    try:
+        facts = [tuple(str(fact[name]) for name in _FACT_FIELDS) for fact in entry["facts"]]
+        new = replace(new, key=str(entry["key"]), extracted=bool(entry["extracted"]), facts=facts)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"It is an export that has been damaged ({error!r}).") from None
+    if not all(quote and quote in new.text for *_, quote in facts):
+        raise InputError("One of its facts quotes words that are not in its text.")
+    return new
+
+
+_READERS: dict[str, Callable[[Path, str | None], Iterator[NewMessage]]] = {
+    **dict.fromkeys((".jsonl", ".ndjson"), _read_lines),
+    **dict.fromkeys((".txt", ".md", ".markdown"), _read_document),
+}
+
+
+def export(db: Database, scope: str, file: IO[str]) -> int:
+    """Write every message with its facts, one to a line, and say how many."""
+    after = count = 0
+    while page := db.read_sync(_page, scope, after):
+        file.writelines(f"{json.dumps(entry)}\n" for entry in page.values())
+        after, count = max(page), count + len(page)
+    return count
+
+
+def _page(tx: Transaction, scope: str, after: int) -> dict[int, dict[str, Any]]:
+    sql = "SELECT topic, text, quote FROM quoth_memory_claims WHERE message_id = ? ORDER BY id"
+    return {
+        row["id"]: {
+            "text": row["text"],
+            "session_id": row["name"],
+            "role": row["role"],
+            "speaker": row["speaker"],
+            "at": restored(row["at"], row["utc_offset"]).isoformat(),
+            "facts": tx.rows(sql, row["id"]),
+            "extracted": bool(row["extracted"]),
+            "key": row["key"],
+            "quoth_format": _FORMAT,
+        }
+        for row in message_rows(tx, scope, after=after, limit=_BATCH)
+    }

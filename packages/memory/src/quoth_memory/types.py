@@ -1,0 +1,153 @@
+"""What memory hands out, and the contract of a vector store."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Protocol, TypeAlias
+
+__all__ = [
+    "Extraction",
+    "Fact",
+    "Hit",
+    "Hits",
+    "Source",
+    "StoredMessage",
+    "VectorHit",
+    "VectorQuery",
+    "VectorRecord",
+    "VectorStore",
+]
+
+SearchMode: TypeAlias = Literal["hybrid", "dense", "lexical"]
+Time: TypeAlias = datetime | str | float
+"""A datetime, ISO 8601 text or Unix seconds. One without a zone is taken as UTC."""
+
+
+@dataclass(frozen=True)
+class StoredMessage:
+    """A message as it was added."""
+
+    id: int
+    session_id: str
+    role: str
+    speaker: str | None
+    at: datetime
+    text: str
+
+
+@dataclass(frozen=True)
+class Hit:
+    """The piece of a message that begins at character `start`. The `parts` add up to `score`.
+
+    `status` is set where the piece states a fact that was corrected, or the correction.
+    """
+
+    text: str
+    message_id: int
+    score: float
+    session_id: str
+    role: str
+    speaker: str | None
+    at: datetime
+    start: int = 0
+    parts: Mapping[str, float] = field(default_factory=dict)
+    status: Literal["latest", "outdated"] | None = None
+
+
+class Hits(list[Hit]):
+    """Hits, best first. `mode` is the search that ran, and `fallbacks` say what could not."""
+
+    def __init__(
+        self, hits: Iterable[Hit] = (), mode: SearchMode = "hybrid", fallbacks: Iterable[str] = ()
+    ) -> None:
+        super().__init__(hits)
+        self.mode = mode
+        self.fallbacks = tuple(fallbacks)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A message that states a fact, and the words in which it does."""
+
+    message_id: int
+    quote: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that a speaker said. A later fact of theirs on the same `topic` supersedes it."""
+
+    id: int
+    text: str
+    topic: str
+    speaker: str | None
+    sources: tuple[Source, ...]
+    supersedes: int | None = None
+    superseded_by: int | None = None
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """What extraction did: messages read, and facts `kept` and `dropped`.
+
+    `unreadable` counts the messages for which the model gave no usable reply.
+    """
+
+    messages: int = 0
+    kept: int = 0
+    dropped: int = 0
+    unreadable: int = 0
+
+
+@dataclass(frozen=True)
+class VectorRecord:
+    """One vector. `session_id` begins with `scope`; both are opaque. `at` is in Unix seconds."""
+
+    id: str
+    scope: str
+    session_id: str
+    vector: Sequence[float]
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class VectorQuery:
+    """Asks for the `limit` records of `scope` nearest to `vector`, or those of one session.
+
+    A store that ignores `since <= at < until` is still right, but finds less within that time.
+    """
+
+    vector: Sequence[float]
+    scope: str
+    session_id: str | None = None
+    limit: int = 10
+    since: float | None = None
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class VectorHit:
+    """A record's id, and its cosine similarity to the query."""
+
+    id: str
+    score: float
+
+
+class VectorStore(Protocol):
+    """Where vectors are kept. `quoth_memory.testing.check_vector_store` tests one.
+
+    Memory also uses `delete(scope, ids)`, `delete_scope(scope)` and `count(scope)` if they exist.
+    """
+
+    def upsert(self, records: Sequence[VectorRecord]) -> None:
+        """Store the records. One replaces any other of the same id."""
+
+    def search(self, query: VectorQuery) -> Sequence[VectorHit]:
+        """The nearest records, best first."""
+
+    def delete_session(self, session_id: str) -> None:
+        """Remove a session's records, if it has any."""
+
+    def close(self) -> None:
+        """Release whatever is held."""

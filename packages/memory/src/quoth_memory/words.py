@@ -1,0 +1,124 @@
+"""Text to the terms that lexical search compares. No character of a query is ever an operator."""
+
+import re
+import unicodedata
+from datetime import datetime
+from functools import lru_cache
+
+# Scripts that are written without spaces: Thai to Khmer, kana, Han, and Hangul with its suffixes.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # Their vowel signs are not \w.
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_TOKEN = re.compile(
+    rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}]){{1,64}}(?:\+\+|#(?!\w))?|[{_EMOJI}])"
+)
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_CLITICS = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b")
+
+_STOP_WORDS = """
+a about after again all also am an and any are aren as at be because been before being between both
+but by can could couldn did didn do does doesn doing don during each for from had hadn has hasn have
+haven having he her here hers herself him himself his how i if in into is isn it its itself just me
+more most my myself no nor not of off on once only or other our ours out over own same she should so
+some such than that the their theirs them then there these they this those through to too under up
+us very was wasn we were weren what when where which while who whom whose why will with would wouldn
+you your yours
+"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+
+# What a stemmer cannot join. Questions ask "did she buy" where the answer says "bought".
+_IRREGULAR_FORMS = """
+become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought
+catch:caught child:children choose:chose,chosen come:came draw:drew,drawn drink:drank,drunk
+drive:drove,driven eat:ate,eaten fall:fell,fallen feed:fed feel:felt fight:fought find:found
+fly:flew,flown forget:forgot,forgotten get:got,gotten give:gave,given go:went,gone,goes
+grow:grew,grown hear:heard hide:hid,hidden hold:held keep:kept know:knew,known lead:led lend:lent
+lose:lost make:made man:men meet:met pay:paid person:people ride:rode,ridden run:ran say:said
+see:saw,seen sell:sold send:sent shoot:shot sing:sang,sung sit:sat sleep:slept speak:spoke,spoken
+spend:spent stand:stood steal:stole,stolen swim:swam take:took,taken teach:taught tell:told
+think:thought throw:threw,thrown understand:understood wake:woke wear:wore,worn win:won
+woman:women write:wrote,written
+"""
+_IRREGULAR = {
+    form: entry.partition(":")[0]
+    for entry in _IRREGULAR_FORMS.split()
+    for form in entry.partition(":")[2].split(",")
+}
+
+_MONTH_NAMES = (
+    "january|february|march|april|may|june|july|august|september|october|november|december"
+)
+_MONTHS = _MONTH_NAMES.split("|")
+_DAY = r"(\d\d?)(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    rf"\b(?:{_DAY} (?:of )?)?(?!may (?:i|we|be|have)\b)({_MONTH_NAMES})(?: {_DAY})?\b",
+    re.IGNORECASE | re.ASCII,
+)
+_ISO_DATE = re.compile(r"\b\d{4}-(\d\d)-(\d\d)\b")
+_LONGEST_QUESTION = 200
+_CLAUSE_END = re.compile(r"[.!?;:,](?:\s|$)|[\n。！？，]| [-–—] ")
+_ASKING_WORDS = """
+am are aren can could did didn do does doesn don had has have how is isn should was were what when
+where which who whom whose why will would
+"""
+_ASKING = frozenset(_ASKING_WORDS.split())
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+
+
+def words(text: str) -> list[str]:
+    """The words of a text, without case or accents. Unspaced scripts give characters and pairs."""
+    text = text.casefold()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    found = []
+    for run, word in _TOKEN.findall(_CLITICS.sub("", text)):
+        if word:
+            found.append(word)
+        else:
+            found += [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
+    return found
+
+
+def terms(text: str) -> list[str]:
+    """Every word of a text, stemmed."""
+    return [_stem(word) for word in words(text)]
+
+
+def key_terms(text: str) -> list[str]:
+    """The distinct terms that carry a text's meaning, or all of them if none does."""
+    found = words(text)
+    telling = [word for word in found if word not in STOP_WORDS]
+    return list(dict.fromkeys(map(_stem, telling or found)))
+
+
+def date_terms(at: datetime) -> list[str]:
+    """A date as terms that no word can equal: its year, its month, and its day of that month."""
+    return [f"#y{at.year}", f"#m{at.month}", f"#m{at.month}d{at.day}"]
+
+
+def asked_dates(query: str) -> list[str]:
+    """The `date_terms` that a query names, in English or as ISO 8601."""
+    found = [f"#y{year}" for year in _YEAR.findall(query)]
+    for month, day in _ISO_DATE.findall(query):
+        found += [f"#m{int(month)}", f"#m{int(month)}d{int(day)}"]
+    for before, name, after in _DATE.findall(query):
+        month = _MONTHS.index(name.lower()) + 1
+        found += [f"#m{month}", *(f"#m{month}d{int(day)}" for day in (before, after) if day)]
+    return list(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    from snowballstemmer.english_stemmer import EnglishStemmer  # type: ignore[import-untyped]
+
+    # A stemmer has state, so threads cannot share one.
+    return str(EnglishStemmer().stemWord(_IRREGULAR.get(word, word)))
+
+
+def is_bare_question(text: str) -> bool:
+    """Whether a text only asks. "My code is P-42, can you remember it?" also tells something."""
+    text = text.strip()
+    if len(text) > _LONGEST_QUESTION or not text.endswith(("?", "？")):
+        return False
+    clauses = filter(None, map(words, _CLAUSE_END.split(text)))
+    return all(clause[0] in _ASKING or STOP_WORDS.issuperset(clause) for clause in clauses)
