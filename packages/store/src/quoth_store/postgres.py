@@ -3,10 +3,12 @@
 A process holds its pool, one connection while it listens, and one once it has made a claim.
 """
 
+import os
 import re
 import threading
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, suppress
@@ -169,6 +171,7 @@ class Postgres(Backend):
             session.close()
             raise
         self._presence = session
+        _presences.add(session)
         if self._keeper is None:
             self._keeper = threading.Thread(target=self._stay, name="quoth-owner", daemon=True)
             self._keeper.start()
@@ -194,6 +197,22 @@ class Postgres(Backend):
                 # Closing alone would free the lock only a moment after this has returned.
                 with closing(self._presence), suppress(psycopg.Error):
                     self._presence.execute("SELECT pg_advisory_unlock_all()")
+
+
+_presences: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _leave_presences() -> None:
+    """A forked child's copy of the socket would keep its parent's claims alive after its death."""
+    for session in _presences:
+        if not session.closed:
+            with open(os.devnull, "rb") as nothing:
+                os.dup2(nothing.fileno(), session.fileno())
+    _presences.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_presences)
 
 
 @lru_cache(maxsize=512)

@@ -38,6 +38,8 @@ def find_file(name: str, create: bool) -> Path:
         if path.is_dir():
             raise StoreError(f"{name} is a folder. Name a database file, such as {path}/quoth.db.")
         if path.exists():
+            if path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
+                raise _not_a_database(name)
             return path
         if not create:
             raise DatabaseNotFoundError(f"There is no database at {name}. Check the path.")
@@ -113,9 +115,7 @@ class SQLite(Backend):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_PROTOCOL:
                 return TryAgain("another connection keeps it locked")
             case sqlite3.SQLITE_NOTADB:
-                return DatabaseFormatError(
-                    f"{self.name} is not a SQLite database, and was left as it is. Check the path."
-                )
+                return _not_a_database(self.name)
             case sqlite3.SQLITE_CORRUPT:
                 return DatabaseFormatError(
                     f"The database {self.name} is damaged. Restore a backup, or save what is "
@@ -243,6 +243,12 @@ class SQLite(Backend):
             if self._presence is not None:
                 self._presence.close()
                 self._owner_file(self._owner).unlink(missing_ok=True)
+
+
+def _not_a_database(name: str) -> DatabaseFormatError:
+    return DatabaseFormatError(
+        f"{name} is not a SQLite database, and was left as it is. Check the path."
+    )
 
 
 def _empty_log(connection: sqlite3.Connection) -> None:

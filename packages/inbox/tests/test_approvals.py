@@ -1,0 +1,45 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from quoth_core._internal import ASYNC, SYNC, denial, run_sync
+from quoth_inbox import InvalidReplyError
+
+CALL = {"key": "k", "name": "pay", "arguments": {"amount": 5}}
+
+
+async def pending(inbox):
+    while not (found := inbox.requests()):
+        await asyncio.sleep(0.001)
+    return found[0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ({"approve": True, "reason": "Fine"}, None),
+        ({"approve": False, "reason": "Too much"}, "Too much"),
+        ({"approve": False}, "No reason was given."),
+    ],
+)
+async def test_a_tool_call_is_a_request_of_its_own_kind(inbox, reply, reason):
+    with ThreadPoolExecutor() as threads:
+        deciding = threads.submit(run_sync, denial(SYNC, inbox, CALL))
+        request = await pending(inbox)
+        inbox.reply(request.channel, reply)
+        assert deciding.result() == reason
+    assert request.kind == "approval"
+    assert request.message == {"tool": "pay", "arguments": {"amount": 5}}
+    assert await denial(ASYNC, inbox, CALL) == reason
+
+
+async def test_nothing_but_true_approves(inbox):
+    deciding = asyncio.create_task(denial(ASYNC, inbox, CALL))
+    for reply in ({"approve": "true"}, {"approve": 1}, True):
+        request = await pending(inbox)
+        with pytest.raises(InvalidReplyError):
+            inbox.reply(request.channel, reply)
+        inbox.send(request.channel, reply)
+    inbox.withdraw((await pending(inbox)).channel)
+    assert await deciding == "The request for approval was withdrawn."
