@@ -1,5 +1,7 @@
 """An exception as the one line that a command ends with."""
 
+import re
+
 import jinja2
 import typer
 from pydantic import ValidationError
@@ -7,11 +9,13 @@ from pydantic import ValidationError
 from quoth_core import ParseError, QuothError
 
 _LONGEST = 1000
+# An argument in the wrong place is quoted back, and it may be a database's URL.
+_LOGIN = re.compile(r"(?<=://)(?!user:password@)\S*:\S*@|(?<=password=)[^\s&]+")
 
 
 def describe(error: Exception) -> str:
     """What went wrong and, where that is known, what to do."""
-    return " ".join(_words(error).split())[:_LONGEST]
+    return _LOGIN.sub("", " ".join(_words(error).split())[: 2 * _LONGEST])[:_LONGEST]
 
 
 def _words(error: Exception) -> str:
