@@ -1,0 +1,310 @@
+"""`Agent`: what users call. A turn is in turn.py, its prompts in prompts.py."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, Self, get_args
+
+from quoth_core import Provider, Request, load_embedder
+from quoth_core._internal import (
+    ASYNC,
+    SYNC,
+    Approver,
+    ArgumentError,
+    AsyncStream,
+    Choice,
+    Driver,
+    InputError,
+    Stream,
+    Tools,
+    as_provider,
+    choose_provider,
+    run_sync,
+)
+from quoth_memory import Budget, ContextReceipt, Memory, RetrievalConfig
+from quoth_memory._internal import SCHEMA as MEMORY_SCHEMA
+from quoth_memory._internal import Counter, EmbedderChoice, as_budget, read_receipts, read_stats
+from quoth_memory.types import Extraction, VectorStore
+from quoth_session._internal import RunEvent
+from quoth_store._internal import Database, Location
+from quoth_tools import Tool, prepare_tools
+
+from .extractor import Extractor
+from .parts import ContextMode, ControlMode, ExtractMode, Parts
+from .profile import Profile, profile_for
+from .prompts import Prompts
+from .records import Place, last_receipt_id, read_stack
+from .skills import Skill, SkillRegistry, as_registry
+from .summaries import Summary
+from .tables import SCHEMA
+from .turn import AgentResult, Turn
+
+_OLLAMA_EMBEDDERS = {"gemma4:e4b-it-qat": "qwen3-embedding:0.6b"}
+
+
+class Agent:
+    """A conversation that can go on for good within a fixed token budget.
+
+    Args:
+        tools: Functions and tools, as a list or a mapping.
+        state_path: A database file or a Postgres URL. Without one, nothing outlasts the agent.
+        vector_path: The folder of the vector index. By default it lies beside the database.
+        session_id: The conversation. The same `state_path` and `session_id` go on with it.
+        scope: Whose memory it is. Sessions of one scope recall each other. By default, its own.
+        provider: An object, or a name such as `"ollama"`. By default `QUOTH_PROVIDER`, else the
+            in-process model if it is installed, else Ollama.
+        model: The model of a provider that is chosen by name.
+        api_base: The address of a provider that is chosen by name.
+        system: Put at the start of the system message.
+        skills: A `SkillRegistry`, some `Skill`s, or a folder of SKILL.md folders.
+        profile: A `Profile`, a shipped one's name, or a JSON file. By default, the model's.
+        budget: The tokens of each model call, as a number or a `Budget`. By default, the profile's.
+        max_steps: The most rounds of tool calls in a turn. Then the model is told to answer.
+        approve: Decides on calls that need approval. Without it, they do not run.
+        retrieval: How to search memory.
+        embedder: As for `Memory`. False means search by words alone.
+        vector_store: A `VectorStore` in place of the default.
+        extract: When facts are extracted: in batches in the `"background"`, within each turn
+            (`"waterfall"`), or `"off"`.
+        control: With `"auto"`, the skill and the goal are decided only if there is a second skill.
+        context: `"max-messages"` sends the last `max_messages`, and `"summarize"` adds a summary
+            of those before. Neither recalls or extracts anything.
+    """
+
+    def __init__(
+        self,
+        tools: Tools | None = None,
+        *,
+        state_path: Location | None = None,
+        vector_path: str | os.PathLike[str] | None = None,
+        session_id: str = "default",
+        scope: str | None = None,
+        provider: Any = None,
+        model: str | None = None,
+        api_base: str | None = None,
+        system: str | None = None,
+        skills: Iterable[Skill] | str | os.PathLike[str] | None = None,
+        profile: Profile | str | os.PathLike[str] | None = None,
+        budget: Budget | int | None = None,
+        max_steps: int = 5,
+        approve: Approver | None = None,
+        retrieval: RetrievalConfig | None = None,
+        embedder: EmbedderChoice = None,
+        vector_store: VectorStore | None = None,
+        extract: ExtractMode = "background",
+        control: ControlMode = "auto",
+        context: ContextMode = "memory",
+        max_messages: int = 20,
+    ) -> None:
+        _check_modes(extract=extract, control=control, context=context)
+        _check_counts(max_steps=max_steps, max_messages=max_messages)
+        if not (isinstance(session_id, str) and session_id):
+            raise InputError(f"session_id is a name, such as 'work', not {session_id!r:.60}.")
+        if not isinstance(system, str | None):
+            raise InputError(f"system is text, not a {type(system).__name__}. Render it first.")
+        if context == "summarize" and state_path is not None:
+            raise InputError(
+                "A summary is not stored, so context='summarize' cannot go on from a state_path. "
+                "Leave out one of the two."
+            )
+        if not isinstance(profile, Profile | None):
+            profile = Profile.load(profile)
+        registry, prepared = as_registry(skills), prepare_tools(tools)
+        place = Place(session_id if scope is None else scope, session_id)
+        with ExitStack() as owned:
+            chosen, choice = _open_provider(owned, provider, model, api_base)
+            profile = profile or profile_for(chosen.model)
+            budget = profile.budget if budget is None else as_budget(budget)
+            location = ":memory:" if state_path is None else state_path
+            db = owned.enter_context(Database(location, MEMORY_SCHEMA, SCHEMA))
+            if embedder is None:
+                recalls = context == "memory"
+                embedder = _default_embedder(owned, db, place, choice) if recalls else False
+            memory = Memory(
+                db,
+                place.scope,
+                embedder,
+                vector_path,
+                vector_store=vector_store,
+                retrieval=retrieval,
+                provider=chosen,
+            )
+            self._parts = Parts(
+                db=db,
+                memory=owned.enter_context(memory),
+                place=place,
+                provider=chosen,
+                prompts=Prompts(profile, registry, prepared, system, budget, Counter(chosen)),
+                approve=approve,
+                max_steps=max_steps,
+                max_messages=max_messages,
+                control=control,
+                extract=extract if context == "memory" else "off",
+                context=context,
+            )
+            self._owned, self._owns_provider = owned.pop_all(), choice is not None
+        self._extractor = Extractor(self._parts)
+        self._summary = Summary()
+        self._last_prompt: Request | None = None
+
+    def ask(self, message: str) -> AgentResult:
+        """Take one turn. The message is stored first, so it is kept even if this raises."""
+        return run_sync(self._turn(SYNC, message))
+
+    async def aask(self, message: str) -> AgentResult:
+        """The async form of `ask`."""
+        return await self._turn(ASYNC, message)
+
+    def stream(self, message: str) -> Stream[RunEvent, AgentResult]:
+        """Take one turn, as a session's events. Closing it early keeps what there is so far."""
+        return Stream(lambda: self._turn(SYNC, message, events=True))
+
+    def astream(self, message: str) -> AsyncStream[RunEvent, AgentResult]:
+        """The async form of `stream`."""
+        return AsyncStream(lambda: self._turn(ASYNC, message, events=True))
+
+    async def _turn(self, driver: Driver, message: str, events: bool = False) -> AgentResult:
+        if not (isinstance(message, str) and message.strip()):
+            raise InputError(f"A message is text that says something, not {message!r:.60}.")
+        turn = Turn(driver, self._parts, self._extractor, self._summary, message, events)
+        try:
+            return await turn.result()
+        finally:
+            self._last_prompt = turn.prompt or self._last_prompt
+
+    def flush(self) -> Extraction:
+        """Wait for extraction in the background, then extract from every message that is left."""
+        return run_sync(self._flush(SYNC))
+
+    async def aflush(self) -> Extraction:
+        """The async form of `flush`."""
+        return await self._flush(ASYNC)
+
+    async def _flush(self, driver: Driver) -> Extraction:
+        await self._extractor.settle(driver)
+        return await self._extractor.run(driver)
+
+    def clear(self) -> None:
+        """Forget this session: its messages, their facts, its tool calls and its stack."""
+        self.memory.forget(session_id=self.session_id)
+        self._summary, self._last_prompt = Summary(), None
+
+    @property
+    def session_id(self) -> str:
+        """The name of the conversation."""
+        return self._parts.place.session_id
+
+    @property
+    def memory(self) -> Memory:
+        """The scope's messages and facts."""
+        return self._parts.memory
+
+    @property
+    def provider(self) -> Provider:
+        """The provider that was given or chosen."""
+        return self._parts.provider
+
+    @property
+    def profile(self) -> Profile:
+        """The profile that was given or chosen."""
+        return self._parts.prompts.profile
+
+    @property
+    def skills(self) -> SkillRegistry:
+        """The skills. One that is registered now can be chosen in the next turn."""
+        return self._parts.prompts.skills
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """All the tools by name, whichever of them the active skill allows."""
+        return dict(self._parts.prompts.tools)
+
+    @property
+    def stack(self) -> list[str]:
+        """The names of the skills on the stack. The last is the active one."""
+        return [frame.skill for frame in self._parts.db.read_sync(read_stack, *self._parts.place)]
+
+    @property
+    def goal(self) -> str:
+        """What the active skill is being used for, if the controller has said."""
+        return self._parts.db.read_sync(read_stack, *self._parts.place)[-1].goal
+
+    @property
+    def last_receipt(self) -> ContextReceipt | None:
+        """The stored receipt of the session's latest turn."""
+        db, place = self._parts.db, self._parts.place
+        if (question_id := db.read_sync(last_receipt_id, place)) is None:
+            return None
+        return db.read_sync(read_receipts, place.scope, [question_id]).get(question_id)
+
+    @property
+    def last_prompt(self) -> Request | None:
+        """What was sent for this object's latest answer."""
+        return self._last_prompt
+
+    def close(self) -> None:
+        """Release all that the agent opened. Extraction that is unfinished is picked up later."""
+        run_sync(self._close(SYNC))
+
+    async def aclose(self) -> None:
+        """The async form of `close`."""
+        await self._close(ASYNC)
+
+    async def _close(self, driver: Driver) -> None:
+        await self._extractor.settle(driver, give_up=True)
+        if driver.is_async and self._owns_provider:
+            await self.provider.aclose()
+        await driver.blocking(self._owned.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _check_modes(**given: str) -> None:
+    kinds = {"extract": ExtractMode, "control": ControlMode, "context": ContextMode}
+    for name, kind in kinds.items():
+        if given[name] not in get_args(kind):
+            choices = ", ".join(map(repr, get_args(kind)))
+            raise InputError(f"{name} is one of {choices}, not {given[name]!r:.60}.")
+
+
+def _check_counts(**given: int) -> None:
+    for name, value in given.items():
+        if type(value) is not int or value < 0:
+            raise InputError(f"{name} is a whole number from 0 up, not {value!r:.60}.")
+
+
+def _open_provider(
+    owned: ExitStack, provider: Any, model: str | None, api_base: str | None
+) -> tuple[Provider, Choice | None]:
+    if isinstance(provider, str | None):
+        choice = choose_provider(provider, model, api_base)
+        return owned.enter_context(choice.load()), choice
+    if model or api_base:
+        raise ArgumentError(
+            "model= and api_base= go with a provider's name. Give them to the provider object."
+        )
+    return as_provider(provider), None
+
+
+def _default_embedder(
+    owned: ExitStack, db: Database, place: Place, choice: Choice | None
+) -> EmbedderChoice:
+    """The default Ollama model comes with its embedder, unless the scope has one on record."""
+    if not (choice and choice.provider == "ollama" and choice.model in _OLLAMA_EMBEDDERS):
+        return None
+    if db.read_sync(read_stats, place.scope)["embedder"]:
+        return None
+    model = _OLLAMA_EMBEDDERS[choice.model]
+    embedder = load_embedder("ollama", model=model, api_base=choice.api_base)
+    owned.callback(getattr(embedder, "close", lambda: None))
+    return embedder

@@ -1,0 +1,108 @@
+"""Decides when facts are extracted, and keeps that work off the answer's path."""
+
+import asyncio
+import threading
+from collections import deque
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+
+from quoth_core import Request
+from quoth_core._internal import ASYNC, SYNC, Driver, current_journal, run_sync
+from quoth_memory._internal import EXTRACT_BATCH, count_unextracted, explain, extract
+from quoth_memory.types import Extraction
+
+from .parts import Parts
+
+_PATIENCE = 2.0
+# A turn that finds a backlog clears some of it, so that no answer waits for all of it.
+_BATCHES_IN_TURN = 4
+
+
+class Extractor:
+    """What is still to be read is marked in the database, so giving up here loses nothing."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._starting = threading.Lock()
+        self._ended: Future[None] = Future()
+        self._ended.set_result(None)
+        self._task: asyncio.Task[None] | None = None
+        self._reports: deque[str] = deque(maxlen=4)
+
+    async def run(
+        self,
+        driver: Driver,
+        prefix: Request | None = None,
+        session_id: str | None = None,
+        batches: int | None = None,
+    ) -> Extraction:
+        """Extract now."""
+        parts, prompts = self._parts, self._parts.prompts
+        return await extract(
+            driver,
+            parts.memory,
+            parts.provider,
+            session_id=session_id,
+            prefix=prefix,
+            instructions=prompts.briefing("extractor"),
+            budget=prompts.budget,
+            counter=prompts.counter,
+            batches=batches,
+        )
+
+    async def within_turn(self, driver: Driver, prefix: Request) -> None:
+        """Extract from the turn that has just been answered."""
+        await self._attempt(driver, prefix, self._parts.place.session_id, _BATCHES_IN_TURN)
+
+    async def after_turn(self, driver: Driver, prefix: Request) -> None:
+        """Start on a batch in the background, if there is one and none is under way."""
+        parts = self._parts
+        if await parts.db.read(driver, count_unextracted, parts.place.scope) < EXTRACT_BATCH:
+            return
+        with self._starting:
+            if not self._ended.done():
+                return
+            ended = self._ended = Future()
+            ended.set_running_or_notify_cancel()
+        context = copy_context()
+        context.run(current_journal.set, None)  # It outlives any workflow step that started it.
+        if driver.is_async:
+            task = asyncio.create_task(self._attempt(ASYNC, prefix, None, 1), context=context)
+            task.add_done_callback(lambda _: ended.set_result(None))
+            self._task = task
+            return
+
+        def work() -> None:
+            try:
+                run_sync(self._attempt(SYNC, prefix, None, 1))
+            finally:
+                ended.set_result(None)
+
+        self._task = None
+        threading.Thread(target=context.run, args=(work,), name="quoth", daemon=True).start()
+
+    async def _attempt(
+        self, driver: Driver, prefix: Request, session_id: str | None, batches: int
+    ) -> None:
+        try:
+            done = await self.run(driver, prefix, session_id, batches)
+        except Exception as error:
+            self._reports.append(f"Extraction failed: {explain(error)}")
+            return
+        if done.unreadable:
+            self._reports.append(f"Extraction gave no usable reply for {done.unreadable} messages")
+        if done.dropped:
+            self._reports.append(f"Extraction dropped {done.dropped} facts with no true quotation")
+
+    def reports(self) -> list[str]:
+        """What has gone wrong since this was last called."""
+        with self._starting:
+            return [self._reports.popleft() for _ in range(len(self._reports))]
+
+    async def settle(self, driver: Driver, *, give_up: bool = False) -> None:
+        """Wait for the background. With `give_up`, only briefly."""
+        # A task cannot be waited for from sync code, which may be what blocks its loop.
+        if driver.is_async or self._task is None:
+            await driver.blocking(wait, [self._ended], _PATIENCE if give_up else None)
+        if give_up and self._task and not self._task.get_loop().is_closed():
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)

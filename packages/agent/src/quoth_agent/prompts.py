@@ -1,0 +1,195 @@
+"""Builds every prompt that the agent sends. There is no I/O here, and no template file.
+
+All calls of a turn begin with the same system message, demos and history, so a server reads those
+once. What differs between them comes last.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from quoth_core import Message, Request, ToolRequest, ToolResult
+from quoth_memory import Budget, BudgetError, Packed
+from quoth_memory._internal import Counter, pack
+from quoth_memory.types import Hit
+from quoth_tools import Tool
+from quoth_tools._internal import capped, instructions, write_block, write_results
+
+from .profile import Demo, Profile
+from .records import History
+from .replies import disarmed
+from .skillfiles import file_reader
+from .skills import SkillRegistry
+from .stack import MAX_GOAL, Stack, decision_schema
+
+_SHOWN_TO_CONTROLLER = 600
+_ACTIONS = (
+    'Actions: "keep" the active skill, "push" another for a new task, "replace" the active one '
+    'if its task is dropped, or "pop" it if its task is done.'
+)
+_DECIDE = (
+    'Reply with only JSON: {"skill": ..., "action": ..., "goal": ...}. '
+    "The goal is what the user wants, in a few words."
+)
+_SUMMARIZE = (
+    "Write a short summary of this conversation so far, including the earlier summary if there is "
+    "one. Keep every name, number, decision and open task. Reply with only the summary."
+)
+EXAMPLE_DATE = datetime(2025, 1, 15, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """The prompts of one agent, for any stack and history."""
+
+    profile: Profile
+    skills: SkillRegistry
+    tools: Mapping[str, Tool]
+    system: str | None
+    budget: Budget
+    counter: Counter
+
+    def tools_for(self, stack: Stack) -> dict[str, Tool]:
+        """The only tools that may run while this stack's top skill is active."""
+        skill = self.skills[stack[-1].skill]
+        allowed = self.tools if skill.tools is None else skill.tools
+        tools = {name: tool for name, tool in self.tools.items() if name in allowed}
+        reader = file_reader(skill.folder)
+        return {reader.name: reader, **tools} if reader else tools
+
+    def fits(self, stack: Stack) -> bool:
+        """Whether the active skill's instructions and tools leave room for a question."""
+        try:
+            self.answer(stack, "x " * MAX_GOAL, ())
+        except BudgetError:
+            return False
+        return True
+
+    def answer(
+        self,
+        stack: Stack,
+        message: str,
+        history: History,
+        hits: Sequence[Hit] = (),
+        steps: Sequence[Message] = (),
+        *,
+        summary: str = "",
+        offer_tools: bool = True,
+        **details: Any,
+    ) -> Packed:
+        """The call that answers `message`, after the tool `steps` so far."""
+        context = [_labelled("Summary of earlier messages", summary)]
+        context.append(_labelled("Goal", stack[-1].goal))
+        if self.profile.tool_calls == "native" and offer_tools:
+            details["tools"] = tuple(self.tools_for(stack).values())
+        # Run blocks are answered in user messages. Recalled lines are safe: each is one line.
+        steps = [_disarmed(step) if step.role == "user" else step for step in steps]
+        return self._pack(
+            stack, message, history, context=_joined(context), hits=hits, steps=steps, **details
+        )
+
+    def control(self, stack: Stack, message: str, history: History) -> Request:
+        """The call that decides on the skill and the goal."""
+        listing = "\n".join(f"- {s.name}: {' '.join(s.description.split())}" for s in self.skills)
+        demos = [
+            f"{_situation(demo.input.stack, demo.input.goal, demo.input.message)}\n{demo.reply}"
+            for demo in self.profile.controller.demos
+            if isinstance(demo.output, str) or demo.output.get("skill", "converse") in self.skills
+        ]
+        context = [self.profile.instructions("controller"), f"Skills:\n{listing}", _ACTIONS]
+        situation = _situation([frame.skill for frame in stack], stack[-1].goal, message)
+        return self._pack(
+            stack,
+            f"{situation}\n{_DECIDE}",
+            history,
+            context=_joined([*context, *_examples(demos)]),
+            schema=decision_schema(self.skills),
+        ).request
+
+    def summary(self, stack: Stack, earlier: str, history: History) -> Packed:
+        """The call that folds `history` into the `earlier` summary."""
+        return self._pack(stack, _SUMMARIZE, history, context=_labelled("Earlier summary", earlier))
+
+    def prefix(self, stack: Stack, history: History) -> Request:
+        """What extraction and rewriting add their own message to."""
+        return self._pack(stack, "?", history).prefix
+
+    def briefing(self, task: Literal["extractor", "rewriter"]) -> str:
+        """The instructions for a call that memory makes, with their demos."""
+        demos = getattr(self.profile, task).demos
+        shown = [f"Message: {_quoted(demo.input.message)}\n{demo.reply}" for demo in demos]
+        return _joined([self.profile.instructions(task), *_examples(shown)])
+
+    def _pack(self, stack: Stack, question: str, history: History, **parts: Any) -> Packed:
+        tools = self.tools_for(stack)
+        skill = self.skills[stack[-1].skill]
+        system = [self.system, self.profile.instructions("converse"), skill.prompt]
+        if tools and self.profile.tool_calls == "blocks":
+            system.append(instructions(tools.values()))
+        return pack(
+            question,
+            system=_joined(system),
+            demos=tuple(self._demos(tools)),
+            history=history,
+            budget=self.budget,
+            counter=self.counter,
+            **parts,
+        )
+
+    def _demos(self, tools: Mapping[str, Tool]) -> Iterator[Message]:
+        """As real turns, because a small model learns nothing from a description of one."""
+        for number, demo in enumerate(self.profile.converse.demos):
+            if all(step.name in tools for step in demo.steps):
+                hits = as_hits(demo.input.memory)
+                yield pack(demo.input.message, hits=hits, counter=self.counter).request.messages[-1]
+                yield from self._steps(demo, number, tools)
+                yield Message("assistant", demo.reply)
+
+    def _steps(self, demo: Demo, number: int, tools: Mapping[str, Tool]) -> Iterator[Message]:
+        for at, step in enumerate(demo.steps):
+            call_id = f"demo{number:03}{at:02}"  # Nine letters and digits suit every server.
+            call = ToolRequest(id=call_id, name=step.name, arguments=step.arguments)
+            result = ToolResult(request=call, content=step.result, is_error=False)
+            if self.profile.tool_calls == "blocks":
+                yield Message("assistant", write_block([call], tools))
+                yield Message("user", write_results([result]))
+            else:
+                yield Message("assistant", tool_requests=(call,))
+                yield Message("tool", tool_results=(result,))
+
+
+def as_hits(lines: Sequence[str]) -> list[Hit]:
+    """The lines of an example, as if the user had said them and search had found them."""
+    return [
+        Hit(line, number, 1.0, "example", "user", None, EXAMPLE_DATE)
+        for number, line in enumerate(lines)
+    ]
+
+
+def _situation(skills: Sequence[str], goal: str, message: str) -> str:
+    beneath = f" (beneath it: {', '.join(reversed(skills[:-1]))})" if skills[1:] else ""
+    lines = [f"Active skill: {skills[-1]}{beneath}", _labelled("Goal", goal)]
+    lines.append(f"New message: {_quoted(capped(message, _SHOWN_TO_CONTROLLER))}")
+    return "\n".join(filter(None, lines))
+
+
+def _examples(shown: Sequence[str]) -> list[str]:
+    return [f"Example:\n{example}" for example in shown]
+
+
+def _disarmed(message: Message) -> Message:
+    return replace(message, text=disarmed(message.text))
+
+
+def _labelled(label: str, text: str) -> str:
+    return f"{label}: {text}" if text else ""
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _joined(parts: Sequence[str | None]) -> str:
+    return "\n\n".join(filter(None, parts))

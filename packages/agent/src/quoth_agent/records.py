@@ -1,0 +1,212 @@
+"""Reads and writes what a turn leaves in the database. Each function is one transaction's work."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeAlias
+
+from quoth_core import Message, ToolRequest, ToolResult
+from quoth_memory import ContextReceipt
+from quoth_memory._internal import SCHEMA as MEMORY_SCHEMA
+from quoth_memory._internal import (
+    add_message,
+    open_session,
+    read_history,
+    read_scopes,
+    read_sessions,
+    save_receipt,
+)
+from quoth_memory.types import StoredMessage
+from quoth_session._internal import INTERRUPTED
+from quoth_store._internal import Database, Location, Transaction
+from quoth_tools._internal import capped
+
+from .replies import disarmed
+from .stack import ROOT, Frame, Stack
+
+History: TypeAlias = Sequence[StoredMessage | Message]
+
+_MAX_RESULT = 20_000
+_IN_NOTE = 200
+
+_SESSION = """(SELECT s.id FROM quoth_memory_sessions s JOIN quoth_memory_scopes o
+    ON o.id = s.scope_id WHERE o.name = ? AND s.name = ?)"""
+
+
+class Place(NamedTuple):
+    """Which conversation."""
+
+    scope: str
+    session_id: str
+
+
+class Beginning(NamedTuple):
+    """What a turn starts from. `in_doubt` are the tools that the turn before left possibly done."""
+
+    question_id: int
+    stack: Stack
+    history: History
+    in_doubt: list[str]
+
+
+def begin_turn(tx: Transaction, place: Place, text: str) -> Beginning:
+    """Store the question, and read what came before it."""
+    question_id = add_message(tx, place.scope, text, place.session_id)
+    stored = read_history(tx, *place, before=question_id)
+    unfinished = _unfinished(tx, stored)
+    tx.execute("INSERT INTO quoth_agent_unfinished (question_id) VALUES (?)", question_id)
+    last = next((message.id for message in reversed(stored) if message.role == "user"), 0)
+    in_doubt = [c["request"]["name"] for c in unfinished.get(last, ()) if _in_doubt(c)]
+    return Beginning(question_id, read_stack(tx, *place), _annotated(stored, unfinished), in_doubt)
+
+
+def _unfinished(tx: Transaction, messages: Sequence[StoredMessage]) -> dict[int, list[ToolResult]]:
+    ids = {message.id for message in messages}
+    sql = "SELECT question_id FROM quoth_agent_unfinished WHERE question_id >= ?"
+    rows = tx.tuples(sql, min(ids)) if ids else []
+    return read_calls(tx, [question_id for (question_id,) in rows if question_id in ids])
+
+
+def _in_doubt(call: ToolResult) -> bool:
+    return call["content"] == INTERRUPTED
+
+
+def _annotated(stored: Sequence[StoredMessage], unfinished: dict[int, list[ToolResult]]) -> History:
+    """Say what became of each unfinished turn, or the model would do its work a second time."""
+    history: list[StoredMessage | Message] = []
+    note = None
+    for message in stored:
+        if note and message.role == "assistant":
+            message = replace(message, text=f"{message.text}\n{note}")
+        elif note:
+            history.append(Message("assistant", note))
+        history.append(message)
+        note = _note(unfinished[message.id]) if message.id in unfinished else None
+    return [*history, Message("assistant", note)] if note else history
+
+
+def _note(calls: Sequence[ToolResult]) -> str:
+    lines = ["(This turn was cut short.)"]
+    for call in calls:
+        arguments = json.dumps(call["request"]["arguments"], ensure_ascii=False)
+        what = capped(f"{call['request']['name']} {arguments}", _IN_NOTE)
+        lines.append(f"I called {what}: {disarmed(capped(call['content'], _IN_NOTE))}")
+    return "\n".join(lines)
+
+
+def read_stack(tx: Transaction, scope: str, session_id: str) -> Stack:
+    """A session's skills and their goals, bottom first."""
+    sql = f"SELECT place, skill, goal FROM quoth_agent_frames WHERE session_id = {_SESSION}"
+    frames = {0: ROOT[0]} | {at: Frame(*frame) for at, *frame in tx.tuples(sql, scope, session_id)}
+    return tuple(frames[at] for at in sorted(frames))
+
+
+def save_stack(tx: Transaction, place: Place, question_id: int, stack: Stack) -> None:
+    """Replace the stack. A frame that was there keeps the message that it came from."""
+    if not _exists(tx, question_id):
+        return
+    _, session = open_session(tx, *place)
+    sql = "DELETE FROM quoth_agent_frames WHERE session_id = ? RETURNING skill, goal, message_id"
+    origins = {Frame(skill, goal): origin for skill, goal, origin in tx.tuples(sql, session)}
+    tx.execute_many(
+        """INSERT INTO quoth_agent_frames (session_id, place, message_id, skill, goal)
+            VALUES (?, ?, ?, ?, ?)""",
+        [(session, at, origins.get(frame, question_id), *frame) for at, frame in enumerate(stack)],
+    )
+
+
+def save_call(
+    tx: Transaction,
+    place: Place,
+    question_id: int,
+    key: str,
+    request: ToolRequest,
+    result: ToolResult | None,
+) -> None:
+    """Put a call on record: before its tool runs, and again with its result."""
+    if not _exists(tx, question_id):
+        return
+    result_id = None
+    if result:
+        text, name = capped(result["content"], _MAX_RESULT), request["name"][:64].strip()
+        result_id = add_message(
+            tx, place.scope, text, place.session_id, "tool", key=key, speaker=name or None
+        )
+    tx.execute(
+        """INSERT INTO quoth_agent_calls (key, question_id, result_id, is_error, request)
+            VALUES (?, ?, ?, ?, ?) ON CONFLICT (key)
+            DO UPDATE SET result_id = excluded.result_id, is_error = excluded.is_error""",
+        *(key, question_id, result_id, int(not result or result["is_error"]), json.dumps(request)),
+    )
+
+
+def read_calls(tx: Transaction, question_ids: Sequence[int]) -> dict[int, list[ToolResult]]:
+    """The tool calls of these turns. One with no result on record says that it is possibly done."""
+    sql = """SELECT c.request, m.text, c.is_error FROM quoth_agent_calls c
+        LEFT JOIN quoth_memory_messages m ON m.id = c.result_id
+        WHERE c.question_id = ? ORDER BY c.id"""
+    return {
+        question_id: [
+            ToolResult(
+                request=json.loads(request),
+                content=INTERRUPTED if text is None else text,
+                is_error=bool(is_error),
+            )
+            for request, text, is_error in tx.tuples(sql, question_id)
+        ]
+        for question_id in question_ids
+    }
+
+
+def end_turn(
+    tx: Transaction,
+    place: Place,
+    question_id: int,
+    answer: str,
+    receipt: ContextReceipt | None,
+    finished: bool,
+) -> None:
+    """Store the answer, or as much as there is of it, with the receipt."""
+    if not _exists(tx, question_id):
+        return
+    if answer:
+        add_message(tx, place.scope, answer, place.session_id, "assistant")
+    if receipt:
+        save_receipt(tx, question_id, receipt)
+    if finished:
+        tx.execute("DELETE FROM quoth_agent_unfinished WHERE question_id = ?", question_id)
+
+
+def _exists(tx: Transaction, question_id: int) -> bool:
+    """A question that is forgotten while its turn runs takes the rest of that turn with it."""
+    return bool(tx.value("SELECT 1 FROM quoth_memory_messages WHERE id = ?", question_id))
+
+
+def last_receipt_id(tx: Transaction, place: Place) -> int | None:
+    """The question of the session's latest turn that has a receipt."""
+    found: int | None = tx.value(
+        f"""SELECT m.id FROM quoth_memory_messages m JOIN quoth_memory_receipts r
+            ON r.message_id = m.id WHERE m.session_id = {_SESSION} ORDER BY m.id DESC LIMIT 1""",
+        *place,
+    )
+    return found
+
+
+def list_sessions(state_path: Location) -> list[dict[str, Any]]:
+    """The `scope`, `name`, number of `messages` and `last_at` of every session, latest first."""
+
+    def read(tx: Transaction) -> list[dict[str, Any]]:
+        return [
+            {"scope": scope["name"], **session}
+            for scope in read_scopes(tx, limit=None)
+            for session in read_sessions(tx, scope["name"], limit=None)
+        ]
+
+    with Database(state_path, MEMORY_SCHEMA, readonly=True) as db:
+        sessions = db.read_sync(read)
+    sessions.sort(key=lambda session: session["last_at"] or 0, reverse=True)
+    for session in sessions:
+        at = session["last_at"]
+        session["last_at"] = None if at is None else datetime.fromtimestamp(at, UTC)
+    return sessions

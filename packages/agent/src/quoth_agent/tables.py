@@ -1,0 +1,28 @@
+"""The agent's tables. Each row hangs on a message, so whatever forgets that removes the row."""
+
+from quoth_store._internal import Schema, Transaction
+
+_MESSAGE = "REFERENCES quoth_memory_messages (id) ON DELETE CASCADE"
+
+
+def create_tables(tx: Transaction) -> None:
+    """Format 1."""
+    tx.define(
+        # `message_id` is the question that last changed the frame.
+        f"""CREATE TABLE quoth_agent_frames (
+            session_id BIGINT NOT NULL REFERENCES quoth_memory_sessions (id) ON DELETE CASCADE,
+            place BIGINT NOT NULL, message_id BIGINT NOT NULL {_MESSAGE},
+            skill TEXT NOT NULL, goal TEXT NOT NULL, PRIMARY KEY (session_id, place))""",
+        "CREATE INDEX quoth_agent_frames_of_message ON quoth_agent_frames (message_id)",
+        # Turns that are under way, or that never came to their end.
+        f"CREATE TABLE quoth_agent_unfinished (question_id BIGINT PRIMARY KEY {_MESSAGE})",
+        # A call is written before its tool runs. Its result is a message, so it can be recalled.
+        f"""CREATE TABLE quoth_agent_calls (
+            id {{serial}}, key TEXT NOT NULL UNIQUE, question_id BIGINT NOT NULL {_MESSAGE},
+            result_id BIGINT {_MESSAGE}, is_error BIGINT NOT NULL, request TEXT NOT NULL)""",
+        "CREATE INDEX quoth_agent_calls_of_question ON quoth_agent_calls (question_id)",
+        "CREATE INDEX quoth_agent_calls_of_result ON quoth_agent_calls (result_id)",
+    )
+
+
+SCHEMA = Schema("agent", [create_tables])

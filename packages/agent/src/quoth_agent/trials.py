@@ -1,0 +1,72 @@
+"""The agent's prompts for a made-up situation, so that a profile is scored on what chat sends."""
+
+from typing import Any
+
+from quoth_core import Provider, Reply, Request
+from quoth_core._internal import InputError, without_reasoning
+from quoth_memory._internal import Counter, extraction_request, read_claims, rewrite_request
+from quoth_memory.types import StoredMessage
+from quoth_tools import builtin_tools
+from quoth_tools._internal import find_calls
+
+from .profile import CaseInput, Profile, TaskName
+from .prompts import EXAMPLE_DATE, Prompts, as_hits
+from .replies import spoken
+from .skills import CONVERSE, Skill, SkillRegistry
+from .stack import Frame, Stack, decided, read_decision
+
+
+def request_for(task: TaskName, profile: Profile, case: CaseInput, provider: Provider) -> Request:
+    """What an agent with this profile, in the state that `case` describes, sends for `task`."""
+    tools = builtin_tools(case.tools)
+    prompts = Prompts(profile, _skills(case), tools, None, profile.budget, Counter(provider))
+    stack, (*history, message) = _stack(case), _messages(case)
+    if task == "controller":
+        return prompts.control(stack, case.message, history)
+    if task == "converse":
+        return prompts.answer(stack, case.message, history, as_hits(case.memory)).request
+    if task == "extractor":
+        own = extraction_request([message], prompts.briefing(task))
+    else:
+        own = rewrite_request(case.message, prompts.briefing(task))
+    limit = min(filter(None, (own.max_output_tokens, profile.budget.reply)), default=None)
+    messages = (*prompts.prefix(stack, history).messages, *own.messages)
+    return Request(messages, schema=own.schema, max_output_tokens=limit)
+
+
+def read_reply(task: TaskName, case: CaseInput, reply: Reply) -> str | dict[str, Any] | None:
+    """What an agent makes of a reply, in the form of a demo's output. None if it is unusable."""
+    if task == "controller":
+        if not (decision := read_decision(reply.text, _skills(case))):
+            return None
+        active = decided(_stack(case), decision)[-1]
+        return {"skill": active.skill, "action": decision.action, "goal": active.goal}
+    if task == "extractor":
+        if (read := read_claims(reply.text, _messages(case)[-1:])) is None:
+            return None
+        return {"facts": [{"quote": c.quote, "topic": c.topic, "fact": c.text} for c in read[0]]}
+    if task == "rewriter":
+        return without_reasoning(reply.text).strip() or None
+    tools = builtin_tools(case.tools)
+    if calls := reply.tool_requests or (tools and find_calls(reply.text, tools)):
+        return {"calls": [{"name": call["name"], "arguments": call["arguments"]} for call in calls]}
+    return spoken(reply.text, run_blocks=bool(tools)) or None
+
+
+def _skills(case: CaseInput) -> SkillRegistry:
+    return SkillRegistry(Skill(name, description) for name, description in case.skills.items())
+
+
+def _stack(case: CaseInput) -> Stack:
+    if unknown := [name for name in case.stack if name not in _skills(case)]:
+        raise InputError(f"The stack has the skill {unknown[0]!r}. Describe it under 'skills'.")
+    *beneath, active = case.stack if case.stack[:1] == (CONVERSE,) else (CONVERSE, *case.stack)
+    return (*map(Frame, beneath), Frame(active, case.goal))
+
+
+def _messages(case: CaseInput) -> list[StoredMessage]:
+    said = [*((earlier.role, earlier.text) for earlier in case.history), ("user", case.message)]
+    return [
+        StoredMessage(number, "example", role, None, EXAMPLE_DATE, text)
+        for number, (role, text) in enumerate(said, 1)
+    ]

@@ -1,0 +1,279 @@
+"""One turn: store the question, choose the skill, recall, answer with tools, store, extract."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, TypedDict
+
+from quoth_core import (
+    Message,
+    Request,
+    ToolRequest,
+    ToolResult,
+    TruncatedError,
+    UsageLimitError,
+    track_usage,
+)
+from quoth_core._internal import Driver, JournalError, OnText, Span, Task, emit, observing, span
+from quoth_memory import ContextReceipt
+from quoth_memory._internal import explain, recall_limit, retrieve, save_receipt
+from quoth_memory.types import Hit
+from quoth_session import (
+    RunFinished,
+    Session,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+    TurnLimitError,
+)
+from quoth_session._internal import Run, save_with
+from quoth_store import StoreError
+
+from .extractor import Extractor
+from .parts import Parts
+from .records import History, begin_turn, end_turn, save_call, save_stack
+from .replies import Speech, spoken
+from .stack import ROOT, Stack, decided, read_decision
+from .summaries import Summary, latest
+
+
+class AgentResult(TypedDict):
+    """What a turn came to, as plain data."""
+
+    answer: str
+    receipt: dict[str, Any]
+    """The `ContextReceipt` of the call that gave the answer, as a dictionary."""
+    goal: str
+    stack: list[str]
+    """The names of the skills. The last is the active one."""
+    steps: list[ToolResult]
+    usage: dict[str, int]
+    """The tokens of the turn's model calls, without extraction in the background."""
+
+
+@dataclass
+class Turn:
+    """Takes `message` to its answer. With `events`, it must be stepped by a stream."""
+
+    driver: Driver
+    parts: Parts
+    extractor: Extractor
+    summary: Summary
+    message: str
+    events: bool
+    prompt: Request | None = None
+    _question_id: int = 0
+    _stack: Stack = ROOT
+    _history: History = ()
+    _hits: Sequence[Hit] = ()
+    _receipt: ContextReceipt | None = None
+    _speech: Speech | None = None
+    _said: list[str] = field(default_factory=list)
+    _started: set[str] = field(default_factory=set)
+    _steps: list[ToolResult] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+
+    async def result(self) -> AgentResult:
+        """Run to the end. However it ends, the question and all that was done stay on record."""
+        parts = self.parts
+        watched = span("turn", "agent", session_id=parts.place.session_id, input=self.message)
+        with watched as data, track_usage() as meter:
+            await self._begin()
+            try:
+                await self._control()
+                await self._recall()
+                answer = await self._answer()
+            except BaseException as error:
+                await self._abandon(error)
+                raise
+            receipt = await self._end(answer)
+            data.update(output=answer, skill=self._stack[-1].skill)
+        if parts.extract == "background":
+            with suppress(StoreError):  # The next turn looks again.
+                await self.extractor.after_turn(self.driver, self._prefix())
+        result = AgentResult(
+            answer=answer,
+            receipt=receipt.to_dict(),
+            goal=self._stack[-1].goal,
+            stack=[frame.skill for frame in self._stack],
+            steps=self._steps,
+            usage=dict(vars(meter.usage)),
+        )
+        await self._emit(RunFinished(result))
+        return result
+
+    async def _begin(self) -> None:
+        place = self.parts.place
+        begun = await self.parts.write(self.driver, "question", begin_turn, place, self.message)
+        self._question_id, self._stack, self._history, in_doubt = begun
+        self._notes += [f"An interrupted tool is possibly done: {name}" for name in in_doubt]
+
+    async def _control(self) -> None:
+        parts, prompts, stored = self.parts, self.parts.prompts, self._stack
+        known = tuple(frame for frame in stored if frame.skill in prompts.skills)
+        if stored[-1].skill not in prompts.skills:
+            self._notes.append(f"The active skill no longer exists: {stored[-1].skill}")
+            known = stored[:1]
+        self._stack = known if self._fits(known) else known[:1]
+        await self._narrow_history()
+        if parts.control == "always" or len(prompts.skills) > 1:
+            with self._optional("Control failed"):
+                request = prompts.control(self._stack, self.message, self._history)
+                reply = await parts.consult(self.driver, request)
+                if not (decision := read_decision(reply.text, prompts.skills)):
+                    self._notes.append(f"Control gave no usable decision: {reply.text!r:.200}")
+                elif (stack := decided(self._stack, decision)) == self._stack or self._fits(stack):
+                    self._stack = stack
+        if self._stack != stored:
+            await parts.write(
+                self.driver, "stack", save_stack, parts.place, self._question_id, self._stack
+            )
+
+    def _fits(self, stack: Stack) -> bool:
+        # If such a skill became active, the control call that could leave it would not fit either.
+        if len(stack) == 1 or self.parts.prompts.fits(stack):
+            return True
+        self._notes.append(f"A skill is too large for the budget: {stack[-1].skill}")
+        return False
+
+    async def _narrow_history(self) -> None:
+        parts, history = self.parts, self._history
+        if parts.context == "summarize":
+            with self._optional("The summary failed"):
+                await self.summary.update(self.driver, parts, self._stack, self.message, history)
+            history = self.summary.after(history)
+        if parts.context != "memory":
+            self._history = latest(history, parts.max_messages)
+
+    async def _recall(self) -> None:
+        parts, prompts, config = self.parts, self.parts.prompts, self.parts.memory.retrieval
+        if parts.context != "memory":
+            return
+        with self._optional("Recall failed"):
+            self._hits = await retrieve(
+                self.driver,
+                parts.memory,
+                self.message,
+                limit=recall_limit(prompts.budget),
+                exclude=[self._question_id],
+                provider=parts.provider,
+                prefix=self._prefix() if config.use_rewrite or config.use_hyde else None,
+                rewriter=prompts.briefing("rewriter"),
+                counter=prompts.counter,
+                budget=prompts.budget,
+            )
+
+    async def _answer(self) -> str:
+        parts, style = self.parts, self.parts.prompts.profile.tool_calls
+        tools = parts.prompts.tools_for(self._stack)
+        blocks = bool(tools) and style == "blocks"
+        skill = parts.prompts.skills[self._stack[-1].skill]
+        if absent := [name for name in skill.tools or () if name not in tools]:
+            self._notes.append(f"The skill names tools that the agent lacks: {', '.join(absent)}")
+        session = Session(
+            parts.provider, tools, tool_calls=style, approve=parts.approve, prepare=self._prepare
+        )
+        save_with(session, self._save)
+        listen = (lambda: self._listen(blocks)) if self.events else None
+        task = Task(Message("user", self.message), max_turns=parts.max_steps + 1, listen=listen)
+        try:
+            with observing(self._calibrate):
+                reply = await Run(self.driver, session, task, wrap_up=True).value()
+        except TruncatedError as error:
+            reply = error.replies[-1].text
+            if not spoken(reply, run_blocks=blocks):
+                raise
+            self._notes.append("The answer was cut off at the limit of a reply")
+        except TurnLimitError:  # It kept calling tools where it had none.
+            reply = ""
+        await self._say(None)
+        if not (answer := spoken(reply, run_blocks=blocks)):
+            self._notes.append("The model gave no answer")
+        return answer
+
+    def _prepare(self, request: Request) -> Request:
+        _question, *steps = (m for m in request.messages if m.role != "system")
+        packed = self.parts.prompts.answer(
+            self._stack,
+            self.message,
+            self._history,
+            self._hits,
+            steps,
+            summary=self.summary.text,
+            offer_tools=bool(request.tools),
+            question_id=self._question_id,
+        )
+        self.prompt, self._receipt = packed.request, packed.receipt
+        return packed.request
+
+    @contextmanager
+    def _calibrate(self, work: Span) -> Iterator[None]:
+        yield
+        if work.kind == "model" and self.prompt and work.data["request"] is self.prompt:
+            self.parts.prompts.counter.observe(self.prompt, work.data["reply"].usage)
+
+    def _listen(self, blocks: bool) -> OnText:
+        self._speech, self._said = Speech(run_blocks=blocks), []
+        return self._say
+
+    async def _say(self, text: str | None) -> None:
+        """Pass on a piece of the reply, or with None what is left of it."""
+        if self._speech and (text := self._speech.feed(text) if text else self._speech.finish()):
+            self._said.append(text)
+            await emit(TextDelta(text))
+
+    async def _save(
+        self, driver: Driver, key: str, request: ToolRequest, result: ToolResult | None
+    ) -> None:
+        if key not in self._started:
+            self._started.add(key)
+            await self._emit(ToolStarted(deepcopy(request)))
+        call = (self.parts.place, self._question_id, key, request, result)
+        await self.parts.write(driver, "result" if result else "call", save_call, *call)
+        if result:
+            self._steps.append(result)
+            await self._emit(ToolFinished(deepcopy(result)))
+
+    async def _end(self, answer: str) -> ContextReceipt:
+        parts, receipt = self.parts, self._noted()
+        assert receipt
+        ending = (parts.place, self._question_id, answer, receipt, bool(answer))
+        await parts.write(self.driver, "answer", end_turn, *ending)
+        if parts.extract == "waterfall":
+            await self.extractor.within_turn(self.driver, self._prefix())
+            if (later := self._noted()) and later != receipt:
+                receipt = later
+                await parts.write(self.driver, "receipt", save_receipt, self._question_id, receipt)
+        return receipt
+
+    async def _abandon(self, error: BaseException) -> None:
+        self._notes.append(
+            f"Failed: {explain(error)}" if isinstance(error, Exception) else "Stopped"
+        )
+        ending = (self.parts.place, self._question_id, "".join(self._said).strip(), self._noted())
+        with suppress(StoreError):  # The first error is the one to report.
+            await self.parts.write(self.driver, "answer", end_turn, *ending, False)
+
+    def _noted(self) -> ContextReceipt | None:
+        if self._receipt is None:
+            return None
+        self._notes += self.extractor.reports()
+        return replace(self._receipt, fallbacks=(*self._receipt.fallbacks, *self._notes))
+
+    def _prefix(self) -> Request:
+        return self.parts.prompts.prefix(self._stack, self._history)
+
+    @contextmanager
+    def _optional(self, what: str) -> Iterator[None]:
+        """A stage whose failure must not cost the answer."""
+        try:
+            yield
+        except (JournalError, UsageLimitError):
+            raise
+        except Exception as error:
+            self._notes.append(f"{what}: {explain(error)}")
+
+    async def _emit(self, event: object) -> None:
+        if self.events:
+            await emit(event)
