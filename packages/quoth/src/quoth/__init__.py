@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from . import _lazy
 
 if TYPE_CHECKING:
+    from quoth_agent import *
     from quoth_core import *
     from quoth_inbox import *
     from quoth_memory import BudgetError as BudgetError
@@ -52,6 +53,7 @@ _lazy.export(
         "quoth_memory": (
             "BudgetError ContextReceipt LanceVectorStore Memory RetrievalConfig VectorStore"
         ),
+        "quoth_agent": "Agent AgentResult Profile Skill SkillRegistry",
         "quoth_observe": "Instrumentation instrument",
     },
     submodules=("memory", "prompts", "providers", "testing", "tools"),
