@@ -15,7 +15,17 @@ from .errors import (
 )
 from .files import read_text
 from .finder import without_reasoning
-from .journal import Journal, Restorable, Step, current_journal, recorded, reject, step_key
+from .journal import (
+    Journal,
+    Restorable,
+    Step,
+    changed_objects,
+    current_journal,
+    recorded,
+    reject,
+    step_key,
+    will_change,
+)
 from .messages import Finish, request_digest
 from .observers import Observer, Span, observing, process_observers, span
 from .parsing import Output, output_for
@@ -67,6 +77,7 @@ __all__ = [
     "as_function",
     "as_provider",
     "ask_provider",
+    "changed_objects",
     "check_limits",
     "choose_provider",
     "compose",
@@ -94,5 +105,6 @@ __all__ = [
     "single_call",
     "span",
     "step_key",
+    "will_change",
     "without_reasoning",
 ]

@@ -36,7 +36,10 @@ class Journal(Protocol):
 
 @runtime_checkable
 class Restorable(Protocol):
-    """An object whose changes during a step are stored with that step's result."""
+    """An object whose changes during a step are stored with that step's result.
+
+    It calls `will_change` first, since a step that can reach it is not always the one that uses it.
+    """
 
     def _mark(self) -> Any:
         """The present moment in this object's life."""
@@ -49,6 +52,14 @@ class Restorable(Protocol):
 
 
 current_journal: ContextVar[Journal | None] = ContextVar("quoth_journal", default=None)
+changed_objects: ContextVar[tuple[set[int], ...]] = ContextVar("quoth_changed", default=())
+"""For each step in progress that stores changes, the ids of the objects that it has changed."""
+
+
+def will_change(restorable: Restorable) -> None:
+    """Tell the steps in progress that the coming change is theirs."""
+    for changed in changed_objects.get():
+        changed.add(id(restorable))
 
 
 def recorded(driver: Driver, step: Step, run: Callable[[], Awaitable[T]]) -> Awaitable[T]:
