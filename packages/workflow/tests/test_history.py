@@ -1,5 +1,4 @@
 import asyncio
-from datetime import timedelta
 
 import pytest
 
@@ -156,9 +155,9 @@ async def test_deleting_withdraws_requests_and_frees_the_id(world, inbox):
 
 async def test_pruning_spares_what_is_recent_unfinished_or_owned(world):
     await world.crash("a", each, world, "a")
-    assert prune_runs(world.database, timedelta(days=1), unfinished=True) == []
+    assert prune_runs(world.database, 3600, unfinished=True) == []
     with Workflow(world.database, run_id="owned"):
-        assert prune_runs(world.database, timedelta()) == ["earlier"]
-        assert prune_runs(world.database, timedelta(), unfinished=True) == ["r"]
+        assert prune_runs(world.database, 0) == ["earlier"]
+        assert prune_runs(world.database, 0, unfinished=True) == ["r"]
         with pytest.raises(WorkflowError, match="Another owner"):
             delete_run(world.database, "owned")

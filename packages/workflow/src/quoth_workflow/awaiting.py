@@ -132,7 +132,7 @@ class _Positioned:
 
 
 async def _records_itself(scope: Recorder, position: int | None, call: Call) -> Any:
-    token = current_journal.set(_Positioned(scope, position))  # type: ignore[arg-type]
+    token = current_journal.set(_Positioned(scope, position))
     try:
         return await call.function(*call.args, **call.kwargs)
     finally:

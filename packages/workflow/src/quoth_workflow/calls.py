@@ -113,7 +113,7 @@ def direct(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
             args, kwargs = (*function.args, *args), function.keywords | kwargs
             function = function.func
         elif isinstance(function, MethodType):
-            function, args = function.__func__, (function.__self__, *args)
+            args, function = (function.__self__, *args), function.__func__
         elif isinstance(
             method := inspect.getattr_static(type(function), "__call__", 0), FunctionType
         ):

@@ -118,6 +118,7 @@ def _decode(item: list[Any]) -> Any:
 def _error_class(classes: list[list[str]]) -> type[BaseException]:
     """The class, or a stand-in if only the failed step imported it: then no handler names it."""
     found = [_imported(*address) for address in classes]
+    known: list[type[BaseException]]
     known = [kind for kind in found if kind and issubclass(kind, BaseException)]
     if known[0] is found[0]:
         return known[0]

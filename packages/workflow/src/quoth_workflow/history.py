@@ -81,7 +81,8 @@ class History:
         if status not in (None, *get_args(Status)):
             raise InputError(f"There is no status {status!r}. Use one of {get_args(Status)}.")
         _check_limit(limit)
-        owned, found = self._owned(), []
+        owned = self._owned()
+        found: list[RunInfo] = []
         stored = _STORED.get(status, (status,))
         while len(found) < limit and (
             page := self._db.read_sync(_page, stored, after, limit, owned)
@@ -137,7 +138,8 @@ def _page(
     start = () if after is None else (find_run(tx, after)["created"], after)
     following = ["(created, id) < (?, ?)"] if start else []
     rows: list[Row] = []
-    for status in [(status,) for status in stored] or [()]:  # One each, to be read in index order.
+    filters: list[tuple[str, ...]] = [(status,) for status in stored]
+    for status in filters or [()]:  # One query each, to be read in index order.
         where = " AND ".join(["status = ?"] * len(status) + following) or "1 = 1"
         sql = f"SELECT * FROM quoth_runs WHERE {where} ORDER BY created DESC, id DESC LIMIT ?"
         rows += tx.rows(sql, *status, *start, limit)

@@ -61,7 +61,8 @@ def _compiled(original: CodeType, file: str, runtime: ModuleType) -> CodeType:
         for code in _nested(module)
         if code.co_name == name and code.co_flags & inspect.CO_COROUTINE
     )
-    return _bound(code, runtime).replace(co_qualname=original.co_qualname)
+    bound: CodeType = _bound(code, runtime)
+    return bound.replace(co_qualname=original.co_qualname)
 
 
 def _definition(code: CodeType) -> tuple[ast.AsyncFunctionDef, str]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
 from itertools import count
 
 from quoth_core._internal import SYNC, run_sync
@@ -100,13 +99,13 @@ def delete_run(database: Location, run_id: str) -> None:
         _delete(db, run_id)
 
 
-def prune_runs(database: Location, older_than: timedelta, *, unfinished: bool = False) -> list[str]:
-    """Delete the runs that were done that long ago, and give their ids.
+def prune_runs(database: Location, older_than: float, *, unfinished: bool = False) -> list[str]:
+    """Delete the runs that were done that many seconds ago, and give their ids.
 
     With `unfinished`, also those that failed, stopped or wait, unless they have an owner.
     """
     old = "updated < ?" if unfinished else "updated < ? AND status = 'done'"
-    before, deleted = time.time() - older_than.total_seconds(), []
+    before, deleted = time.time() - older_than, []
     with Database(database, SCHEMA, create=False) as db:
         rows = db.read_sync(lambda tx: tx.tuples(f"SELECT id FROM quoth_runs WHERE {old}", before))
         for (run_id,) in rows:

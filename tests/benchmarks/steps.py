@@ -1,0 +1,100 @@
+"""Recording and replaying steps, beside one raw insert and commit for each, as durable as ours.
+
+With QUOTH_TEST_POSTGRES_URL it measures that server too, in a schema that it then drops.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import sqlite3
+import tempfile
+import time
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from quoth import Workflow, workflow
+
+from .rounds import ROUNDS, compare
+
+TABLE = "CREATE TABLE raw (run TEXT, step BIGINT, result TEXT, PRIMARY KEY (run, step))"
+
+
+async def double(number: int) -> int:
+    return number * 2
+
+
+@workflow
+async def count(steps):
+    total = 0
+    for number in range(steps):
+        total += await double(number)
+    return total
+
+
+@contextmanager
+def sqlite():
+    with tempfile.TemporaryDirectory() as folder:
+        raw = sqlite3.connect(Path(folder, "raw.db"), isolation_level=None)
+        with closing(raw):
+            for statement in ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", TABLE):
+                raw.execute(statement)
+            yield Path(folder, "quoth.db"), raw, "INSERT INTO raw VALUES (?, ?, ?)"
+
+
+@contextmanager
+def postgres():
+    import psycopg
+
+    url, schema = os.environ["QUOTH_TEST_POSTGRES_URL"], f"steps_{uuid.uuid4().hex}"
+    url += f"{'&' if '?' in url else '?'}options=-csearch_path%3D{schema}"
+    with psycopg.connect(url) as raw:
+        raw.execute(f"CREATE SCHEMA {schema}; {TABLE}")
+        raw.commit()
+        try:
+            yield url, raw, "INSERT INTO raw VALUES (%s, %s, %s)"
+        finally:
+            raw.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+def measure(database, steps, rounds):
+    """Each round has a new run. Our times include entering and leaving its `Workflow`."""
+    with database() as (location, raw, insert):
+
+        def floor():
+            run, start = uuid.uuid4().hex, time.perf_counter()
+            for number in range(steps):
+                raw.execute(insert, (run, number, json.dumps(number * 2)))
+                raw.commit()
+            return steps / (time.perf_counter() - start)
+
+        async def rate(run_id):
+            start = time.perf_counter()
+            async with Workflow(location, run_id=run_id):
+                assert await count(steps) == steps * (steps - 1)
+            return steps / (time.perf_counter() - start)
+
+        asyncio.run(rate("recorded"))
+        contenders = {
+            "record": lambda: asyncio.run(rate(uuid.uuid4().hex)),
+            "raw insert and commit": floor,
+            "replay": lambda: asyncio.run(rate("recorded")),
+        }
+        title = f"{steps:,} steps on {database.__name__}"
+        ratios = compare(title, contenders, rounds=rounds, unit="/s", scale=1)
+        print(f"  Recording runs at {1 / ratios['raw insert and commit']:.2f}x the raw rate.")
+
+
+if __name__ == "__main__":
+    databases = {"sqlite": sqlite}
+    if os.environ.get("QUOTH_TEST_POSTGRES_URL"):
+        databases["postgres"] = postgres
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, nargs="+", default=[2_000, 20_000])
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    parser.add_argument("--on", choices=databases, nargs="+", default=list(databases))
+    options = parser.parse_args()
+    for name in options.on:
+        for steps in options.steps:
+            measure(databases[name], steps, options.rounds)
