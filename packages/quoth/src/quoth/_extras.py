@@ -8,7 +8,7 @@ EXTRAS = {
     "openai": ["openai"],
     "anthropic": ["anthropic"],
     "litellm": ["litellm"],
-    "ollama": ["httpx"],
+    "ollama": ["httpx2"],
     "local": ["mistralrs"],
     "mcp": ["mcp"],
     "inbox": ["quoth_inbox", "peewee"],
