@@ -154,3 +154,8 @@ def test_a_value_may_hold_a_fence_or_be_huge():
         assert texts(f"````run\necho --text {shlex.quote(text)}\n````") == [text]
         call = {"id": "", "name": "echo", "arguments": {"text": text}}
         assert texts(write_block([call], TOOLS)) == [text]
+
+
+@pytest.mark.parametrize("filler", ["\n", " ", "#\n", " \\\n"], ids=repr)
+def test_a_reply_that_runs_away_is_still_read(filler):
+    assert texts(f"```run\n{filler * 300_000}echo --text a\n```") == ["a"]

@@ -87,6 +87,40 @@ async def test_methods_keep_their_instance():
     assert await tools["Documents"].ainvoke({"key": "intro"}) == "true"
 
 
+def test_a_static_method_is_not_bound():
+    class Sums:
+        @tool
+        @staticmethod
+        def negate(number: int) -> int:
+            return -number
+
+    assert Sums().negate.invoke({"number": 1}) == "-1"
+
+
+def test_a_default_is_the_functions_own_object():
+    notes = []
+
+    def note(text: str, into: list = notes) -> None:
+        into.append(text)
+
+    tool(note).invoke({"text": "a"})
+    tool(note).invoke({"text": "b", "into": ["a"]})
+    assert notes == ["a"]
+
+
+def test_a_tool_is_copied_with_only_the_given_options_changed():
+    original = tool(double, needs_approval=True)
+    changed = tool(original, name="twice", description=None, max_output=2)
+    assert (changed.name, changed.description) == ("twice", "Double an amount.")
+    assert changed._asks_first({"amount": 1})
+    assert "cut" in changed.invoke({"amount": 50})
+    assert (original.name, original.invoke({"amount": 50})) == ("double", "100")
+    with pytest.raises(TypeError, match="no option approve="):
+        tool(original, approve=True)
+    with pytest.raises(TypeError, match="a tool already"):
+        Tool(original)
+
+
 def test_a_model_cannot_see_or_set_what_partial_fixed():
     def orders(user: str, limit: int) -> str:
         return f"{user}:{limit}"

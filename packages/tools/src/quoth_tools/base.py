@@ -73,8 +73,9 @@ class Tool(ToolSpec):
     ) -> None:
         if not callable(function):
             raise ArgumentError(f"A tool is made from a function, not from {function!r:.80}.")
-        if (max_output is not None and max_output < 1) or (timeout is not None and timeout <= 0):
-            raise InputError("A tool's max_output and timeout must be above 0, or None.")
+        if isinstance(function, Tool):
+            raise ArgumentError(f"{function.name!r} is a tool already. Change it with tool(...).")
+        _check_limits(max_output, timeout)
         spec, self._convert = inspect_function(function, name, description)
         super().__init__(spec.name, spec.description, spec.parameters)
         self._function = function
@@ -90,7 +91,8 @@ class Tool(ToolSpec):
 
     def __set_name__(self, owner: type, name: str) -> None:
         # Only a function that was defined in this class's body is its method.
-        if getattr(self._function, "__qualname__", None) == f"{owner.__qualname__}.{name}":
+        here = getattr(self._function, "__qualname__", None) == f"{owner.__qualname__}.{name}"
+        if here and not isinstance(self._function, staticmethod):
             self._attribute = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Self:
@@ -209,6 +211,11 @@ class Tool(ToolSpec):
         return usage(self)
 
 
+def _check_limits(max_output: int | None, timeout: float | None) -> None:
+    if (max_output is not None and max_output < 1) or (timeout is not None and timeout <= 0):
+        raise InputError("A tool's max_output and timeout must be above 0, or None.")
+
+
 def _start_thread(call: Callable[[], Any]) -> Future[Any]:
     """A daemon thread, because a pool would keep the program alive for a call that hangs."""
     job: Future[Any] = Future()
@@ -237,8 +244,24 @@ def tool(function: Callable[..., Any], /, **options: Unpack[_Options]) -> Tool: 
 @overload
 def tool(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Options]) -> Any:
-    """Make a `Tool` of a function or a method, as `@tool` or with the options of `Tool`."""
-    return partial(Tool, **options) if function is None else Tool(function, **options)
+    """Make a `Tool` of a function or a method, as `@tool` or with the options of `Tool`.
+
+    Given a tool of any kind, it makes a copy with these options changed.
+    """
+    if function is None:
+        return partial(tool, **options)
+    if not isinstance(function, Tool):
+        return Tool(function, **options)
+    changed = copy.copy(function)
+    for option, value in options.items():
+        if option not in _Options.__optional_keys__:
+            raise ArgumentError(f"A tool has no option {option}=.")
+        if option not in ("name", "description"):
+            setattr(changed, f"_{option}", value)
+        elif value is not None:
+            setattr(changed, option, value)
+    _check_limits(changed._max_output, changed._timeout)
+    return changed
 
 
 def prepare_tools(tools: Tools | None) -> dict[str, Tool]:
@@ -253,8 +276,4 @@ def prepare_tools(tools: Tools | None) -> dict[str, Tool]:
 def _as_tool(entry: Any, name: str | None) -> Tool:
     if not isinstance(entry, Tool):
         return Tool(entry, name)
-    if name is not None and name != entry.name:
-        renamed = copy.copy(entry)
-        renamed.name = name
-        return renamed
-    return entry
+    return entry if name in (None, entry.name) else tool(entry, name=name)

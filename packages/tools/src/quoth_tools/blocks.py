@@ -24,7 +24,7 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _UNCLOSED = "A quotation mark is never closed."
-_COMMENT = re.compile(r"(?:\s*+#[^\n]*+)*+")
+_COMMENT = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _ESCAPE = re.compile(r'\\(["\\])')
 
 

@@ -45,7 +45,7 @@ class _Command(Tool):
     def _check(self, arguments: Any) -> dict[str, Any]:
         """As words, so that a rule for approval sees just what the program will."""
         try:
-            flags = split_flags(super()._check(arguments)["flags"])
+            flags = split_flags(str(super()._check(arguments).get("flags", "")))
         except InputError as error:
             raise self._failure(f"it did not run. {error}") from error
         if flags and not flags[0].startswith("-"):

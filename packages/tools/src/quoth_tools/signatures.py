@@ -21,8 +21,21 @@ def inspect_function(
     stand_in = _stand_in(function)
     spec = describe(stand_in, name, description)
     adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(stand_in)
+    containers = {
+        name: parameter.default
+        for name, parameter in inspect.signature(stand_in).parameters.items()
+        if isinstance(parameter.default, list | dict | set)
+    }
 
     def convert(arguments: dict[str, Any]) -> dict[str, Any]:
+        checked = validate(arguments)
+        # pydantic copies such a default, and the function's changes to it would be lost.
+        for name in containers.keys() - arguments.keys():
+            if checked[name] == containers[name]:
+                checked[name] = containers[name]
+        return checked
+
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
         # Only from JSON does a strict model accept a date as text or a tuple as a list.
         try:
             text = json.dumps(arguments)
