@@ -1,5 +1,6 @@
 """A session's append-only list of entries, and the state that they add up to."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeAlias
@@ -206,13 +207,14 @@ class Log:
     def load(self, data: Any) -> None:
         """Add the entries that `dump` gave."""
         try:
-            for entry in adapter_for(list[Entry]).validate_python(data):
+            detached = json.loads(json.dumps(data))  # Several times quicker than deepcopy.
+            for entry in adapter_for(list[Entry]).validate_python(detached):
                 self.add(entry)
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, ("entries", *first["loc"])))
             raise InputError(f"The snapshot is damaged at {where}: {first['msg']}.") from error
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             where = f"entries.{len(self.entries)}"
             raise InputError(f"The snapshot is damaged at {where}: {error}.") from error
 

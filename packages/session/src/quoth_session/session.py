@@ -35,6 +35,7 @@ from quoth_core._internal import (
     reject,
     run_sync,
     single_call,
+    will_change,
 )
 from quoth_tools import Tool, prepare_tools
 
@@ -280,6 +281,7 @@ class Session:
                 "give each task a session of its own."
             )
         try:
+            will_change(self)
             yield
         finally:
             self._busy.release()
@@ -291,7 +293,8 @@ class Session:
         return self._log.dump(mark)
 
     def _apply_changes(self, changes: Any) -> None:
-        self._log.load(deepcopy(changes))
+        will_change(self)
+        self._log.load(changes)
 
 
 def _results(calls: list[Call]) -> list[ToolResult]:
