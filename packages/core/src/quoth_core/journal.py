@@ -52,14 +52,14 @@ class Restorable(Protocol):
 
 
 current_journal: ContextVar[Journal | None] = ContextVar("quoth_journal", default=None)
-changed_objects: ContextVar[tuple[set[int], ...]] = ContextVar("quoth_changed", default=())
-"""For each step in progress that stores changes, the ids of the objects that it has changed."""
+changed_objects: ContextVar[tuple[dict[int, Any], ...]] = ContextVar("quoth_changed", default=())
+"""For each step in progress, by `id`, the mark at which it began to change an object."""
 
 
 def will_change(restorable: Restorable) -> None:
     """Tell the steps in progress that the coming change is theirs."""
     for changed in changed_objects.get():
-        changed.add(id(restorable))
+        changed.setdefault(id(restorable), restorable._mark())
 
 
 def recorded(driver: Driver, step: Step, run: Callable[[], Awaitable[T]]) -> Awaitable[T]:
