@@ -278,3 +278,16 @@ def test_misuse_is_an_error_of_ours(misuse):
         with pytest.raises(QuothError):
             misuse(inbox)
         assert inbox.pending() == []
+
+
+@pytest.mark.parametrize("status", ["pending", "answered", "withdrawn", None])
+def test_a_page_is_read_from_an_index_with_no_scan_or_sort(status):
+    def plan(tx):
+        rows = tx.rows
+        tx.rows = lambda sql, *values: rows(f"EXPLAIN QUERY PLAN {sql}", *values)
+        return [step["detail"] for step in requests.page(tx, status, None, 50)]
+
+    with Database(":memory:", SCHEMA) as db:
+        [step] = db.read_sync(plan)
+    assert step.startswith("SEARCH")
+    assert status is None or "USING INDEX quoth_requests_" in step

@@ -1,10 +1,12 @@
 import asyncio
+import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 from quoth_core._internal import ASYNC
+from quoth_store import bells
 
 
 async def settle(db, watch):
@@ -56,3 +58,25 @@ def test_waiters_share_one_thread_which_ends_after_them(location, notes):
         [watcher] = set(threading.enumerate()) - before
     watcher.join(30)
     assert not watcher.is_alive()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems look often instead")
+def test_a_commit_that_wakes_rings_the_files_bell(tmp_path, notes):
+    with notes(tmp_path / "q.db") as db, closing(bells.Bell(tmp_path / "q.db")) as bell:
+        waiter = threading.Thread(target=bell.wait, args=[3600], daemon=True)
+        waiter.start()
+        db.write_sync(lambda tx: tx.execute("INSERT INTO quoth_notes (text) VALUES ('quiet')"))
+        waiter.join(0.05)
+        assert waiter.is_alive()
+        db.write_sync(db.add, "loud")
+        waiter.join(30)
+        assert not waiter.is_alive()
+
+
+@pytest.mark.parametrize("lacking", ["quoth_store.bells._watch", "quoth_store.sqlite.ring"])
+async def test_a_waiter_wakes_without_the_bell(tmp_path, notes, monkeypatch, lacking):
+    monkeypatch.setattr(lacking, lambda path: None)
+    with notes(tmp_path / "q.db") as db, db.watch("topic") as watch:
+        await settle(db, watch)
+        db.write_sync(db.add, "topic")
+        await asyncio.wait_for(watch.wait(ASYNC), 30)

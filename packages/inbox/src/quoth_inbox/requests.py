@@ -122,7 +122,9 @@ def page(tx: Transaction, status: Status | None, after: str | None, limit: int |
         sql = f"{IS_PENDING if status else 'TRUE'} AND id > ? ORDER BY id"
         values.append(last["id"] if last else 0)
     else:
-        sql = "status = ? AND (closed_at, id) < (?, ?) ORDER BY closed_at DESC, id DESC"
+        # SQLite uses the index of closed requests only if its condition is spelled out.
+        sql = """status = ? AND closed_at IS NOT NULL AND (closed_at, id) < (?, ?)
+            ORDER BY closed_at DESC, id DESC"""
         closed_at = (last["closed_at"] or last["created_at"]) if last else float("inf")
         values += [status, closed_at, last["id"] if last else 0]
     if limit is not None:

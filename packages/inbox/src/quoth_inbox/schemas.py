@@ -77,7 +77,9 @@ def _parses_as(kind: type, value: Any) -> bool:
     return True
 
 
-_Validator = jsonschema.validators.extend(_Standard, {"required": _required, "pattern": _pattern})
+_Validator = jsonschema.validators.extend(  # type: ignore[no-untyped-call]
+    _Standard, {"required": _required, "pattern": _pattern}
+)
 # Pydantic judges these, as it will for the requester.
 _formats = jsonschema.FormatChecker(formats=())
 for _name, _kind in _FORMATS.items():

@@ -7,7 +7,6 @@ code needs no thread, which would cost as much as the commit, and cancelling it 
 import os
 import sqlite3
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -20,6 +19,7 @@ from typing_extensions import override
 from quoth_core._internal import Driver
 
 from .backend import Backend, Connection, TryAgain
+from .bells import Bell, ring
 from .errors import DatabaseFormatError, DatabaseNotFoundError, StoreError
 from .locations import MEMORY
 
@@ -27,8 +27,6 @@ T = TypeVar("T")
 
 _IDLE_CONNECTIONS = 4
 _KEPT_WAKEUPS = 1000
-# Answers tend to follow each other closely, so a listener looks more often just after one.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.006
 
 
 def find_file(name: str, create: bool) -> Path:
@@ -67,6 +65,7 @@ class SQLite(Backend):
         self._path = path
         self._guard = threading.RLock()  # The garbage collector may close this at any moment.
         self._idle = [] if path else [self._connect()]
+        self._announcing: set[sqlite3.Connection] = set()
         self._closed = False
         self._owner = uuid.uuid4().hex
         self._presence: sqlite3.Connection | None = None
@@ -90,6 +89,7 @@ class SQLite(Backend):
         return self._connect()
 
     def _give_back(self, connection: sqlite3.Connection) -> None:
+        self._announcing.discard(connection)
         if connection.in_transaction:
             connection.rollback()
         with self._guard:
@@ -154,6 +154,8 @@ class SQLite(Backend):
             connection.execute("BEGIN IMMEDIATE")
             result = work(connection)
             connection.execute("COMMIT")
+            if connection in self._announcing:
+                ring(self._path)
             return result
 
     @override
@@ -171,6 +173,7 @@ class SQLite(Backend):
 
     @override
     def announce(self, connection: Connection, topics: Sequence[str]) -> None:
+        self._announcing.add(connection)
         for topic in topics:
             added = connection.execute("INSERT INTO quoth_wakeups (topic) VALUES (?)", (topic,))
             if added.lastrowid % _KEPT_WAKEUPS == 0:
@@ -179,22 +182,15 @@ class SQLite(Backend):
 
     @override
     def listen(self, patience: Callable[[], float]) -> Iterator[Sequence[str] | None]:
-        [(last,)] = self._rows("SELECT coalesce(max(id), 0) FROM quoth_wakeups")
-        yield None
-        pause = _FIRST_PAUSE
-        while True:
-            time.sleep(min(pause, patience()))
-            pause = min(pause * 1.1, _LONGEST_PAUSE)
-            try:
+        with closing(Bell(self._path)) as bell:
+            [(last,)] = self._rows("SELECT coalesce(max(id), 0) FROM quoth_wakeups")
+            yield None
+            while True:
+                bell.wait(patience())
                 rows = self._rows("SELECT id, topic FROM quoth_wakeups WHERE id > ?", last)
-            except TryAgain:
-                rows = []
-            if rows:
-                missed = rows[0][0] != last + 1
-                last, pause = rows[-1][0], _FIRST_PAUSE
+                missed = rows and rows[0][0] != last + 1
+                last = rows[-1][0] if rows else last
                 yield None if missed else [topic for _, topic in rows]
-            else:
-                yield ()
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         with self.connection() as connection:

@@ -13,6 +13,7 @@ from .transaction import short_topic
 
 _LINGER = 1.0
 """Seconds that the thread outlives its last waiter, since another often follows."""
+_FIRST_PAUSE = 0.001
 
 
 class Watch:
@@ -89,9 +90,11 @@ class Watcher:
             watch._wake()
 
     def _run(self) -> None:
+        pause = _FIRST_PAUSE
         while self._is_needed():
             try:
                 for topics in self._backend.listen(lambda: self._patience):
+                    pause = _FIRST_PAUSE
                     if topics is None or topics:
                         self.wake(topics)
                     if not self._is_needed():
@@ -100,7 +103,8 @@ class Watcher:
                 # Waiters sit out a server's restart. Any other fault they must meet themselves.
                 if isinstance(error, StoreError):
                     self.wake()
-                time.sleep(self._patience)
+                time.sleep(pause)
+                pause = min(pause * 2, self._patience)
 
     def _is_needed(self) -> bool:
         if self._watches and not self._closed:
