@@ -62,6 +62,11 @@ class Database:
             raise
         self._readonly = readonly
 
+    @property
+    def readonly(self) -> bool:
+        """Whether writes are refused."""
+        return self._readonly
+
     def _attach(self, location: str, create: bool) -> None:
         self._pool = pools.acquire(location, create)
         self._location = (
