@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
+from quoth_agent import Agent
 from quoth_core import Reply, Usage, prompt
 from quoth_core.testing import ScriptedProvider
 from quoth_memory import Memory
@@ -211,3 +212,30 @@ async def test_a_search_of_memory(traces, tmp_path):
         (hit,) = json.loads(search["gen_ai.retrieval.documents"])
         assert (hit["id"], hit["content"]) == (str(code), "My door code is P-42.")
         assert (search["gen_ai.request.top_k"], search["gen_ai.conversation.id"]) == (3, "s1")
+
+
+@pytest.mark.parametrize("mode", ["sync", "async", "stream"])
+async def test_an_agents_turn(traces, tmp_path, mode):
+    def look() -> str:
+        """Look around."""
+        return "A door."
+
+    replies = [Reply("```run\nlook\n```", usage=Usage(7, 3)), Reply("Door.", usage=Usage(9, 1))]
+    options = {"state_path": tmp_path / "agent.db", "embedder": False, "extract": "off"}
+    with Agent([look], provider=ScriptedProvider(replies), session_id="s1", **options) as agent:
+        if mode == "sync":
+            agent.ask("What is there?")
+        elif mode == "async":
+            await agent.aask("What is there?")
+        else:
+            list(agent.stream("What is there?"))
+    assert traces.paths() == {
+        "invoke_agent agent > retrieval memory": 1,
+        f"invoke_agent agent > {CHAT}": 2,
+        "invoke_agent agent > execute_tool look": 1,
+    }
+    assert {span.attributes["gen_ai.conversation.id"] for span in traces.spans} == {"s1"}
+    turn = traces.spans[-1].attributes
+    assert turn["quoth.agent.skill"] == "converse"
+    assert json.loads(turn["gen_ai.output.messages"])[0]["parts"][0]["content"] == "Door."
+    assert traces.tokens() == (20, 20)
