@@ -1,0 +1,64 @@
+"""An error as a page for people, or as JSON for programs."""
+
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from quoth_core._internal import InputError, MissingExtraError
+from quoth_inbox import (
+    AlreadyAnsweredError,
+    InboxError,
+    InvalidReplyError,
+    RequestWithdrawnError,
+    UnknownChannelError,
+)
+
+from .rendering import as_json, is_for_programs, render
+
+_KINDS = [
+    (UnknownChannelError, 404),
+    ((AlreadyAnsweredError, RequestWithdrawnError), 409),
+    (InboxError, 422),
+    (InputError, 400),
+    (MissingExtraError, 501),
+]
+# The API's code, and the page's heading.
+NAMES = {
+    400: ("bad_request", "That could not be read"),
+    401: ("unauthorized", "Sign in first"),
+    403: ("forbidden", "Not allowed"),
+    404: ("not_found", "Not found"),
+    405: ("method_not_allowed", "Not possible here"),
+    409: ("already_answered", "Already answered"),
+    413: ("too_large", "Too large"),
+    415: ("wrong_content_type", "That could not be read"),
+    422: ("invalid_reply", "That reply does not fit"),
+    501: ("not_installed", "Not installed"),
+    503: ("unavailable", "The database cannot be used"),
+}
+
+
+def respond_to(request: Request, error: Exception) -> Response:
+    """The response to an `HTTPException` or a `QuothError`."""
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+        if status in (404, 405) and message == HTTPStatus(status).phrase:
+            message = f"This address takes no {request.method} request. Check it."
+    else:
+        status = next((status for kind, status in _KINDS if isinstance(error, kind)), 503)
+        message, headers = str(error), None
+    code, title = NAMES.get(status) or NAMES[403]  # `authenticate` may raise any status.
+    if is_for_programs(request):
+        problems = error.problems if isinstance(error, InvalidReplyError) else ()
+        body = {
+            "error": "withdrawn" if isinstance(error, RequestWithdrawnError) else code,
+            "message": message,
+            "problems": [{"path": path, "message": text} for path, text in problems],
+        }
+        response = as_json(body, status)
+    else:
+        response = render(request, "failure.html", status, heading=title, message=message)
+    response.headers.update(headers or {})
+    return response

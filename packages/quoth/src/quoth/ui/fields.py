@@ -1,0 +1,136 @@
+"""Turns a reply's JSON Schema into the fields of a form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+from urllib.parse import quote
+
+from .wording import json_text, label
+
+Kind: TypeAlias = Literal["choice", "choices", "integer", "number", "text", "group", "json"]
+Path: TypeAlias = tuple[str | int, ...]
+
+ABSENT: Any = object()
+"""No value, where None would be JSON's null."""
+
+_MOST_FIELDS = 200
+_DEEPEST = 5
+_NULL = {"type": "null"}
+
+
+@dataclass
+class Field:
+    """A part of a reply. One that has no control of its own is of the kind `json`."""
+
+    path: Path
+    schema: dict[str, Any]
+    required: bool
+    nullable: bool
+    label: str
+    kind: Kind = "json"
+    options: dict[str, str] = field(default_factory=dict)
+    """The label of each value that may be chosen, by its JSON."""
+    children: list["Field"] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """What the form calls it, such as `reply.address.city`."""
+        keys = (quote(str(key), safe="", errors="backslashreplace") for key in self.path)
+        return ".".join(["reply", *(key.replace(".", "%2E") for key in keys)])
+
+    @property
+    def default(self) -> Any:
+        """The value that the form starts with."""
+        return self.schema.get("default", self.schema.get("const", ABSENT))
+
+    @property
+    def optional(self) -> bool:
+        """Whether leaving it blank means that it has no value."""
+        return self.nullable or not (self.required or "default" in self.schema)
+
+    @property
+    def hint(self) -> str:
+        """The limits that its schema sets, in words."""
+        limits = (words.format(self.schema[key]) for key, words in _LIMITS if key in self.schema)
+        return ", ".join(limits)
+
+    def walk(self) -> Iterator["Field"]:
+        """This field, and all that are inside it."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+_LIMITS = [
+    ("minimum", "at least {}"),
+    ("exclusiveMinimum", "over {}"),
+    ("maximum", "at most {}"),
+    ("exclusiveMaximum", "under {}"),
+    ("maxLength", "up to {} characters"),
+]
+
+
+def fields_of(schema: dict[str, Any]) -> Field:
+    """The field for a whole reply."""
+    return _Builder(schema).build(schema, (), True, ())
+
+
+class _Builder:
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._definitions = {f"#/$defs/{name}": s for name, s in root.get("$defs", {}).items()}
+        self._count = 0
+
+    def _resolve(self, schema: Any) -> dict[str, Any]:
+        if not isinstance(schema, dict):  # `true` is a schema too.
+            return {}
+        # The title of a definition names its class, and says less than the field's own name.
+        return {**self._definitions.get(schema.get("$ref", ""), {}), "title": None, **schema}
+
+    def build(self, given: Any, path: Path, required: bool, around: tuple[Any, ...]) -> Field:
+        schema = self._resolve(given)
+        nullable = _NULL in schema.get("anyOf", ())
+        others = [choice for choice in schema.get("anyOf", ()) if choice != _NULL]
+        if len(others) == 1:
+            schema = self._resolve(others[0]) | schema
+        key = str(path[-1]) if path else "reply"
+        title = schema.get("title") if path else None
+        # Pydantic makes "Due Date" of any name. Only a title that someone wrote is better.
+        written = title and title != key.title().replace("_", " ")
+        result = Field(path, schema, required, nullable, str(title) if written else label(key))
+        kind, reference = schema.get("type"), schema.get("$ref")
+        if options := self._options(schema):
+            result.kind, result.options = "choice", options
+            result.nullable |= options.pop("null", None) is not None
+        elif kind == "array" and (options := self._options(self._resolve(schema.get("items")))):
+            result.kind, result.options = "choices", options
+        elif kind in ("integer", "number"):
+            result.kind = kind
+        elif kind == "string":
+            result.kind = "text"
+        elif [self._resolve(choice).get("type") for choice in others] == ["number", "string"]:
+            result.kind, result.schema = "text", schema | {"format": "decimal"}  # Kept exact.
+        elif (
+            (properties := schema.get("properties"))
+            and not (reference and reference in around)
+            and len(path) < _DEEPEST
+            and self._count + len(properties) <= _MOST_FIELDS
+        ):
+            self._count += len(properties)
+            result.kind, needed = "group", schema.get("required", ())
+            result.children = [
+                self.build(inner, (*path, name), name in needed, (*around, reference))
+                for name, inner in properties.items()
+            ]
+        return result
+
+    def _options(self, schema: dict[str, Any]) -> dict[str, str]:
+        values = [schema["const"]] if "const" in schema else schema.get("enum", ())
+        if not values and schema.get("type") == "boolean":
+            values = [True, False]
+        return {json_text(value): _option_label(value) for value in values}
+
+
+def _option_label(value: Any) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return value if isinstance(value, str) and value else json_text(value)

@@ -1,0 +1,46 @@
+"""Trades the token for a cookie."""
+
+import re
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from .access import SIGNED_IN_SECONDS
+from .inputs import read_form
+from .rendering import link, redirect, render
+from .site import site_of
+
+# A path of our own. Browsers take //host and /\host for another site.
+_LOCAL = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def ask(request: Request) -> Response:
+    """The form for the token."""
+    return render(request, "login.html") if site_of(request).token else redirect(request, "/")
+
+
+async def enter(request: Request) -> Response:
+    """Sign in, and go on to the page that was asked for."""
+    if not (token := site_of(request).token):
+        return redirect(request, "/")
+    if not token.matches((await read_form(request)).get("token", "")):
+        return render(request, "login.html", 403, wrong=True)
+    target = request.query_params.get("next", "")
+    response = redirect(request, target if _LOCAL.fullmatch(target) else "/")
+    response.set_cookie(
+        token.cookie,
+        token.ticket(),
+        max_age=SIGNED_IN_SECONDS,
+        path=link(request, "/"),
+        secure=request.scope["scheme"] == "https",
+        httponly=True,
+    )
+    return response
+
+
+def leave(request: Request) -> Response:
+    """Sign out of this browser."""
+    response = redirect(request, "/login")
+    if token := site_of(request).token:
+        response.delete_cookie(token.cookie, path=link(request, "/"))
+    return response

@@ -1,0 +1,106 @@
+"""Makes responses. Every link is a path, so it holds under any mount and behind any proxy."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import jinja2
+from pydantic_core import to_jsonable_python
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from . import wording
+from .inputs import LARGEST_BODY, LONGEST_NAME
+from .site import site_of
+
+T = TypeVar("T")
+
+PAGE = 50
+
+_ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("quoth.ui"),
+    autoescape=True,
+    finalize=wording.visible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(wording.FILTERS)
+_templates.globals.update(LARGEST_BODY=LARGEST_BODY, LONGEST_NAME=LONGEST_NAME)
+
+
+def path_of(request: Request) -> str:
+    """The path below the place where the application is mounted."""
+    path: str = request.scope["path"]
+    root = request.scope.get("root_path", "")
+    return path.removeprefix(root) if path.startswith(f"{root}/") else path
+
+
+def is_for_programs(request: Request) -> bool:
+    """Whether the answer is JSON."""
+    return path_of(request).startswith(("/api/", "/openapi.json"))
+
+
+def link(request: Request, path: str, /, **query: Any) -> str:
+    """The address of one of our paths. A parameter that is None is left out."""
+    given = {name: value for name, value in query.items() if value is not None}
+    ending = f"?{urlencode(given, errors='replace')}" if given else ""
+    return quote(request.scope.get("root_path", "")) + path + ending
+
+
+def redirect(request: Request, path: str, /, **query: Any) -> Response:
+    """Send a browser to one of our paths."""
+    return RedirectResponse(link(request, path, **query), 303)
+
+
+def paged(rows: Sequence[T], size: int = PAGE) -> tuple[Sequence[T], T | None]:
+    """Of `size + 1` rows: the page, and its last row if another page follows."""
+    return rows[:size], rows[size - 1] if len(rows) > size else None
+
+
+def render(request: Request, template: str, status_code: int = 200, /, **values: Any) -> Response:
+    """A page."""
+    url = partial(link, request)
+    text = _templates.get_template(template).render(
+        values,
+        url=url,
+        asset=lambda name: url(f"/static/{name}", v=_asset(name)[1]),
+        path=path_of(request),
+        query=request.query_params,
+        site=site_of(request),
+        reviewer=reviewer_of(request),
+    )
+    return HTMLResponse(text.encode(errors="backslashreplace"), status_code)
+
+
+def reviewer_of(request: Request) -> str | None:
+    """The name that the application's own login gave."""
+    return getattr(request.state, "quoth_reviewer", None)
+
+
+def as_json(value: Any, status_code: int = 200) -> Response:
+    """JSON in ASCII, which can hold even half a character."""
+    text = json.dumps(value, default=to_jsonable_python)
+    return Response(text, status_code, media_type="application/json")
+
+
+def static(request: Request) -> Response:
+    """The style sheet, the script or the icon. Its address changes when it does."""
+    if (name := request.path_params["name"]) not in _ASSETS:
+        raise HTTPException(404)
+    lasting = {"Cache-Control": "max-age=31536000, immutable"}
+    return Response(_asset(name)[0], headers=lasting, media_type=_ASSETS[name])
+
+
+@cache
+def _asset(name: str) -> tuple[bytes, str]:
+    content = files("quoth.ui").joinpath("static", name).read_bytes()
+    return content, hashlib.sha256(content).hexdigest()[:8]

@@ -1,0 +1,52 @@
+"""The pages of workflow runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from .._extras import need
+from .inputs import choice_in, number_in, text_in
+from .rendering import PAGE, paged, render
+from .site import site_of
+from .timeline import Timeline
+
+if TYPE_CHECKING:
+    from quoth_workflow._internal import History
+
+_STATUSES = ("all", "running", "waiting", "stopped", "failed", "done")
+_STEPS = 100
+
+
+@contextmanager
+def _history(request: Request) -> Iterator["History"]:
+    need("workflow", "The package that reads runs")
+    from quoth_workflow._internal import History, RunNotFoundError
+
+    try:
+        # Opened each time, because the first run may have made its tables since.
+        with History(site_of(request).location) as history:
+            yield history
+    except RunNotFoundError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+def listing(request: Request) -> Response:
+    """Runs, newest first."""
+    status, after = choice_in(request, "status", _STATUSES), request.query_params.get("after")
+    with _history(request) as history:
+        found = history.runs(None if status == "all" else status, after=after, limit=PAGE + 1)
+    runs, last = paged(found)
+    return render(request, "runs.html", runs=runs, last=last, status=status, statuses=_STATUSES)
+
+
+def show(request: Request) -> Response:
+    """A run, and a page of its timeline."""
+    with _history(request) as history:
+        run = history.run(text_in(request, "id"))
+        found = history.steps(run.id, after=number_in(request, "after") or 0, limit=_STEPS + 1)
+    steps, last = paged(found, _STEPS)
+    return render(request, "run.html", run=run, timeline=Timeline(steps, run.owned), last=last)

@@ -1,0 +1,104 @@
+"""Lays a page of steps out as a tree, with a bar for each on one axis of time."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from quoth_workflow._internal import StepInfo
+
+WAITS = ("request", "message", "approval", "sleep")
+
+_LONGEST_IDLE = 0.25
+"""The most that a stretch without work takes up, beside all the work together."""
+_THINNEST = 0.8
+
+
+class Row(NamedTuple):
+    """A step, and its bar's `left` edge and `width` in percent."""
+
+    step: "StepInfo"
+    depth: int
+    is_branch: bool
+    state: str
+    look: str
+    left: float
+    width: float
+
+
+class Timeline:
+    """The `rows` of some steps. If a wait would have dwarfed the work, it is `shortened`."""
+
+    def __init__(self, steps: Sequence["StepInfo"], owned: bool) -> None:
+        self._owned, self._now = owned, time.time()
+        self._by_position = {step.position: step for step in steps}
+        self._inside: dict[str, list[StepInfo]] = defaultdict(list)
+        for step in steps:
+            self._inside[self._parent(step)].append(step)
+        self.shortened = False
+        self._places = self._axis(steps)
+        self.rows: list[Row] = []
+        # Branches start in turns, and each is kept together under the step that holds it.
+        ahead = self._inside[""][::-1]
+        while ahead:
+            self.rows.append(self._row(step := ahead.pop()))
+            ahead += self._inside[step.position][::-1]
+
+    def _parent(self, step: "StepInfo") -> str:
+        """The position of the step around this one, if that is on the page."""
+        position = step.position.rpartition(".")[0]
+        return position if position in self._by_position else ""
+
+    def _extent(self, step: "StepInfo") -> tuple[float, float]:
+        start = step.started.timestamp() if step.started else self._now
+        return start, max(start, self._now if step.seconds is None else start + step.seconds)
+
+    def _works(self, step: "StepInfo") -> bool:
+        in_progress = self._owned and step.state == "running"
+        is_leaf = not self._inside[step.position]
+        return is_leaf and step.kind not in WAITS and (step.seconds is not None or in_progress)
+
+    def _axis(self, steps: Sequence["StepInfo"]) -> dict[float, float]:
+        """Where each start and end is drawn, in percent."""
+        change: Counter[float] = Counter()
+        for step in steps:
+            start, end = self._extent(step)
+            change[start] += self._works(step)
+            change[end] -= self._works(step)
+        moments, working, stretches = sorted(change), 0, []
+        for start, end in pairwise(moments):
+            working += change[start]
+            stretches.append((end - start, working > 0))
+        work = sum(length for length, busy in stretches if busy)
+        places = [0.0]
+        for length, busy in stretches:
+            drawn = length if busy or not work else min(length, work * _LONGEST_IDLE)
+            self.shortened |= length - drawn > 1
+            places.append(places[-1] + drawn)
+        scale = 100 / (places[-1] or 1)
+        return {moment: place * scale for moment, place in zip(moments, places, strict=False)}
+
+    def _row(self, step: "StepInfo") -> Row:
+        left, right = (self._places[moment] for moment in self._extent(step))
+        around = self._by_position.get(self._parent(step))
+        state = "stopped" if step.state == "running" and not self._owned else step.state
+        if step.state == "running" and self._holds_a_wait(step):
+            state = "waiting"
+        look = "model" if step.kind == "model" else "wait" if step.kind in WAITS else "work"
+        return Row(
+            step,
+            depth=step.position.count("."),
+            is_branch=around is not None and around.kind == "gather",
+            state=state,
+            look="holder" if self._inside[step.position] else look,
+            left=round(min(left, 100 - _THINNEST), 1),
+            width=round(max(right - left, _THINNEST), 1),
+        )
+
+    def _holds_a_wait(self, step: "StepInfo") -> bool:
+        return any(
+            other.state == "waiting" and position.startswith(f"{step.position}.")
+            for position, other in self._by_position.items()
+        )

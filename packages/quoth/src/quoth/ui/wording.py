@@ -1,0 +1,128 @@
+"""Values as people read them: the filters of the templates."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from ..cli.terminal import harmless
+
+_DEEPEST = 6
+_ITEM = 40  # What a line of a list counts for, in characters.
+_WIDEST_TABLE = 6
+
+
+def visible(value: Any) -> Any:
+    """Text with its control characters written out, so that none can disguise what is approved."""
+    return harmless(value) if type(value) is str else value
+
+
+def label(key: str) -> str:
+    """`due_date` as "Due date". Whatever is not a plain name stays as it is."""
+    plain = re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", key)
+    return key.replace("_", " ").capitalize() if plain else key
+
+
+def json_text(value: Any, indent: int | None = None) -> str:
+    """JSON to be read."""
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def gist(value: Any, length: int = 90) -> str:
+    """The start of a value, on one line."""
+    value = Excerpt(value, length * 6).value
+    if isinstance(value, dict) and value:
+        value = ", ".join(
+            f"{key}: {item if isinstance(item, str) else json_text(item)}"
+            for key, item in value.items()
+        )
+    text = " ".join((value if isinstance(value, str) else json_text(value)).split())
+    return text if len(text) <= length else f"{text[:length].rstrip()}…"
+
+
+def duration(seconds: float) -> str:
+    """A length of time, in the units that suit it."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours < 24 else f"{hours // 24} d {hours % 24} h"
+
+
+def moment(when: datetime | float | None, style: str = "relative") -> Markup:
+    """A time in UTC, which the page's script puts in the reader's own terms."""
+    if when is None:
+        return Markup()
+    utc = when.astimezone(UTC) if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
+    element = Markup('<time datetime="{}" data-style="{}">{}</time>')
+    return element.format(utc.isoformat(timespec="seconds"), style, f"{utc:%Y-%m-%d %H:%M} UTC")
+
+
+def counted(number: int, noun: str = "") -> str:
+    """Such as "1,024" or "2 steps"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+
+
+def spans(message: str) -> list[str]:
+    """A message of Quoth's own, in parts of which every second one is code."""
+    return message.split("`") if message.count("`") % 2 == 0 else [message]
+
+
+def columns(rows: list[Any]) -> list[str]:
+    """The keys of a list that reads well as a table, or none."""
+    keys = list(rows[0]) if isinstance(rows[0], dict) and len(rows) > 1 else []
+    alike = len(keys) <= _WIDEST_TABLE and all(
+        isinstance(row, dict)
+        and list(row) == keys
+        and not any(isinstance(cell, dict | list) for cell in row.values())
+        for row in rows
+    )
+    return keys if alike else []
+
+
+class Excerpt:
+    """The start of a JSON `value`, in about `room` characters, and whether the rest was `cut`."""
+
+    def __init__(self, value: Any, room: int) -> None:
+        self._room, self.cut = room, False
+        self.value = self._take(value, 0)
+
+    def _take(self, value: Any, depth: int) -> Any:
+        self._room -= _ITEM
+        if isinstance(value, dict | list) and depth == _DEEPEST:
+            value = json_text(value)
+        if isinstance(value, str):
+            room = max(self._room, _ITEM)
+            self._room -= len(value) + _ITEM * value.count("\n", 0, room)
+            self.cut |= len(value) > room
+            return f"{value[:room]}…" if len(value) > room else value
+        if not isinstance(value, dict | list):
+            return value
+        kept = {}
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            self._room -= len(str(key))
+            if self._room <= 0:
+                self.cut = True
+                break
+            kept[key] = self._take(item, depth + 1)
+        return kept if isinstance(value, dict) else list(kept.values())
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "columns": columns,
+    "counted": counted,
+    "duration": duration,
+    "excerpt": Excerpt,
+    "gist": gist,
+    "json": json_text,
+    "label": label,
+    "moment": moment,
+    "spans": spans,
+}
