@@ -74,6 +74,21 @@ async def test_an_error_that_was_handled_is_replayed_even_if_the_handler_was_cut
     assert world.calls == ["first", "after first"]
 
 
+async def test_an_error_that_a_recorded_cleanup_made_final_says_how_to_try_again(local):
+    @workflow
+    async def main():
+        try:
+            await local.fail("a")
+        finally:
+            await local.do("cleanup")
+
+    with pytest.raises(ValueError):
+        await local.run(main)
+    with pytest.raises(ValueError, match="quoth runs fork RUN --from 2"):
+        await local.run(main)
+    assert local.calls == ["a", "cleanup"]
+
+
 async def test_a_finished_run_keeps_its_result_though_its_last_step_failed(local):
     @workflow
     async def main():

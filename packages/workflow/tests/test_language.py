@@ -135,6 +135,18 @@ async def test_forms_of_gather(local):
     assert await twice(local, main) == expected
 
 
+@pytest.mark.parametrize("kind", [asyncio.Lock, asyncio.BoundedSemaphore])
+async def test_a_lock_is_taken_again_in_a_replay(local, kind):
+    @workflow
+    async def main():
+        lock = kind()
+        await lock.acquire()
+        lock.release()
+        return await local.do("a")
+
+    assert await twice(local, main) == "a"
+
+
 async def test_the_function_keeps_its_face():
     @workflow
     async def main(a: int, b=2) -> int:

@@ -39,11 +39,14 @@ class Arguments:
     """
 
     def __init__(self, named: Mapping[Any, Any], receivers: Sequence[str] = RECEIVERS) -> None:
-        self.restorables: list[Restorable] = []
+        self.restorables: dict[str, Restorable] = {}
+        """The sessions among the values and their attributes, by where they were found."""
         self.coroutines: list[Any] = []
         self.objects = 0
+        self._seen: dict[str, int] = {}
         lines = []
         for name, value in named.items():
+            self._name = name
             if name in receivers:
                 self._object(value)
                 continue
@@ -133,8 +136,11 @@ class Arguments:
 
     def _object(self, value: Any) -> str:
         self.objects += 1
-        if hasattr(type(value), "_changes_since") and all(value is not r for r in self.restorables):
-            self.restorables.append(value)
+        for attribute, held in [("", value), *getattr(value, "__dict__", {}).items()]:
+            if hasattr(type(held), "_changes_since"):
+                place = f"{self._name}.{attribute}".rstrip(".")
+                self._seen[place] = count = self._seen.get(place, 0) + 1
+                self.restorables[place if count == 1 else f"{place} #{count}"] = held
         return _OBJECT
 
 

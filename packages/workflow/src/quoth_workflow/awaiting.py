@@ -139,8 +139,8 @@ async def _records_itself(scope: Recorder, position: int | None, call: Call) -> 
         current_journal.reset(token)
 
 
-async def _items_only(scope: Recorder, position: int | None, call: Call) -> Any:
-    """A map is no step. Its items are, and are found by their content."""
+async def _no_step(scope: Recorder, position: int | None, call: Call) -> Any:
+    """A map's items are steps by themselves, and a lock has to be taken again in a replay."""
     return await call.function(*call.args, **call.kwargs)
 
 
@@ -243,7 +243,9 @@ _SPECIAL: dict[Any, Callable[[Recorder, int | None, Call], Coroutine[Any, Any, A
     gather_later: _gather,
     asyncio.sleep: _sleep,
     asyncio.wait_for: _wait_for,
-    PromptRunner.map: _items_only,
-    _batch: _items_only,
+    asyncio.Lock.acquire: _no_step,
+    asyncio.Semaphore.acquire: _no_step,
+    PromptRunner.map: _no_step,
+    _batch: _no_step,
     **dict.fromkeys(RECORDS_ITSELF, _records_itself),
 }

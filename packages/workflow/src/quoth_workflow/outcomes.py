@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -79,18 +79,24 @@ async def _save(
     await inner.journal.add(driver, record, new=not inner.is_known)
 
 
-def replay(scope: Scope, record: Record, hint: Any, objects: Sequence[Restorable]) -> Any:
+def replay(scope: Scope, record: Record, hint: Any, objects: Mapping[str, Restorable]) -> Any:
     """Give or raise what a step of `scope` has on record, and repeat its changes to sessions."""
     extras = json.loads(record.extras) if record.extras else {}
-    if changes := extras.get("changes"):
-        if len(changes) != len(objects):
-            raise scope.mismatch(record, "was given another number of sessions")
-        for restorable, changed in zip(objects, changes, strict=True):
-            restorable._apply_changes(changed)
+    for place, changes in extras.get("changes", {}).items():
+        if place not in objects:
+            raise scope.mismatch(
+                record, f"used the session {place}, which is not there in this replay"
+            )
+        objects[place]._apply_changes(changes)
     outcome = record.outcome or ""
     if record.state == "failed":
         if "timer" not in extras:
-            raise thaw_error(json.loads(outcome)["data"])
+            error = thaw_error(json.loads(outcome)["data"])
+            error.add_note(
+                f"Replayed from step {record.number}, since the run went on after it. To try it "
+                f"again, use `quoth runs fork RUN --from {record.number}`."
+            )
+            raise error
         for timer in scope.timers:
             if timer.record.path == extras["timer"]:
                 scope.cut_short(timer)
@@ -114,11 +120,14 @@ def _frozen_reply(reply: Reply) -> Frozen:
     return Frozen(to_json(reply.to_dict()), reply, typed=True)
 
 
-def changes_to(objects: Sequence[Restorable], marks: list[Any]) -> dict[str, Any]:
+def changes_to(objects: Mapping[str, Restorable], marks: dict[int, Any]) -> dict[str, Any]:
     """The extras that let a replay repeat what a step did to its sessions."""
-    if not objects:
-        return {}
-    return {"changes": [o._changes_since(mark) for o, mark in zip(objects, marks, strict=True)]}
+    changes = {
+        place: restorable._changes_since(marks.pop(id(restorable)))
+        for place, restorable in objects.items()
+        if id(restorable) in marks
+    }
+    return {"changes": changes} if changes else {}
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextvars import Token
+from collections.abc import Awaitable, Callable, Mapping
+from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 from quoth_core import Reply
 from quoth_core._internal import (
     Driver,
-    Journal,
     JournalError,
     Restorable,
     Step,
+    changed_objects,
     current_journal,
     request_digest,
     span,
@@ -49,10 +49,12 @@ async def unrecorded(run: Callable[[], Awaitable[T]]) -> T:
 class Recorder(Scope):
     """A scope that is the `Journal` of what runs inside it."""
 
-    _token: Token[Journal | None]
-
     def __enter__(self) -> Self:
-        self._token = current_journal.set(self)
+        self.marks: dict[int, Any] = {}
+        self._tokens = (
+            current_journal.set(self),
+            changed_objects.set((*changed_objects.get(), self.marks)),
+        )
         self.attempt.active.add(self)
         return self
 
@@ -61,7 +63,8 @@ class Recorder(Scope):
         self.attempt.active.discard(self)
         if self.attempt.on_change:
             self.attempt.on_change()
-        current_journal.reset(self._token)
+        for token in self._tokens:
+            token.var.reset(token)
 
     def key(self) -> str | None:
         """A text that stands for this step of this run."""
@@ -133,7 +136,7 @@ class Recorder(Scope):
         record: Record,
         run: Callable[[], Awaitable[Any]],
         hint: Any,
-        objects: Sequence[Restorable] = (),
+        objects: Mapping[str, Restorable] = MappingProxyType({}),
         *,
         in_order: bool = True,
     ) -> Any:
@@ -148,7 +151,6 @@ class Recorder(Scope):
             if record.kind == "tool":  # After a crash, the record shows that it may have acted.
                 inner.announce()
                 await self.journal.commit(driver, "intent")
-            marks = [restorable._mark() for restorable in objects]
             try:
                 with inner:
                     if in_order and self.timers and (timer := inner._too_late()):
@@ -156,12 +158,12 @@ class Recorder(Scope):
                     value = await run()
             except BaseException as error:
                 if self._counts(inner, error, in_order):
-                    extras = changes_to(objects, marks)
+                    extras = changes_to(objects, inner.marks)
                     self.fail(await record_error(driver, inner, error, extras))
                 raise
             if not self._counts(inner, None, in_order):
                 return value
-            return await record_result(driver, inner, value, hint, changes_to(objects, marks))
+            return await record_result(driver, inner, value, hint, changes_to(objects, inner.marks))
 
     async def contain(
         self,
