@@ -3,6 +3,7 @@
 import json
 import os
 from abc import abstractmethod
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -116,13 +117,17 @@ class Sdk(Http):
                 f"There is no key for {self._advice.server}. Set the variable {self._variable}, "
                 "or pass api_key=."
             )
+        key = key or "none"  # With no key, the SDK would send its vendor's from the environment.
         headers = {}
         if self._sdk == "OpenAI" and self._variable != "OPENAI_API_KEY":
-            # The SDK would tell any server the OpenAI account that the environment names.
-            headers = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), sdk.omit)
+            # The SDK would send any server what the environment holds for OpenAI.
+            custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+            names = [line.partition(":")[0].strip() for line in custom if ":" in line]
+            headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *names], sdk.omit)
+            headers = {name: no for name, no in headers.items() if name.lower() != "authorization"}
+            headers["Authorization"] = f"Bearer {key}"
         build = getattr(sdk, f"Async{self._sdk}" if is_async else self._sdk)
-        # With no key at all, the SDK would send its vendor's key from the environment.
-        return build(api_key=key or "none", default_headers=headers, **self._settings)
+        return build(api_key=key, default_headers=headers, **self._settings)
 
     def _request(self, client: Any, path: str, content: bytes, stream: bool) -> Any:
         from httpx2 import Response
@@ -213,10 +218,11 @@ def _parsed(content: str | bytes | bytearray) -> Json:
 
 def _shown(url: str) -> str:
     """An address without the parts that may be secret."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise InputError(
-            "The server's address must be a URL that begins with http:// or https://, "
-            "such as http://localhost:8000/v1."
-        )
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    raise InputError(
+        "The server's address must be a URL that begins with http:// or https://, "
+        "such as http://localhost:8000/v1."
+    )

@@ -1,7 +1,8 @@
 """Ollama, on its own API: the only one through which the window can be set and respected."""
 
 import os
-from urllib.parse import urlsplit
+
+from quoth_core._internal import InputError
 
 from .base import Options, Structured, WireProvider, merged
 from .http import OllamaHttp
@@ -16,8 +17,10 @@ def ollama_address(given: str | None) -> str:
     """`given` or `OLLAMA_HOST` as a URL. Like Ollama itself, this accepts a bare host."""
     address = (given or os.environ.get("OLLAMA_HOST", "")).strip() or "127.0.0.1"
     if "://" not in address:
-        parts = urlsplit(f"http://{'127.0.0.1' if address[0] == ':' else ''}{address}")
-        address = f"http://{parts.netloc}{'' if parts.port else ':11434'}{parts.path}"
+        host, slash, path = address.partition("/")
+        host = f"127.0.0.1{host}" if host.startswith(":") else host
+        port = "" if ":" in host.rpartition("]")[2] else ":11434"
+        address = f"http://{host}{port}{slash}{path}"
     return address.rstrip("/").removesuffix("/v1").removesuffix("/api")
 
 
@@ -46,6 +49,8 @@ class OllamaAPI(WireProvider):
         structured: Structured = "native",
         options: Options = None,
     ) -> None:
+        if context_window < 1:
+            raise InputError(f"context_window must be at least 1 token, not {context_window}.")
         too_long = f"Send less, or raise context_window= from {context_window} if the model allows."
         super().__init__(
             model,

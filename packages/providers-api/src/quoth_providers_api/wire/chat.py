@@ -174,12 +174,12 @@ class _Chunks(Assembler):
         elif call and name and call["name"] and (arguments or not id) and _is_whole(call):
             call = None
         if call is None:
-            call = {"id": "", "name": "", "arguments": []}
+            call = {"id": "", "name": "", "pieces": []}
             self._calls.append(call)
         self._latest[index] = call
         call |= {"id": call["id"] or id, "name": call["name"] or name, **_pick(piece, _CALL_EXTRAS)}
         if arguments:
-            call["arguments"].append(arguments if type(arguments) is str else as_text(arguments))
+            call["pieces"].append(arguments if type(arguments) is str else as_text(arguments))
 
     def body(self) -> Json | None:
         if self._finish is None and self._usage is None:
@@ -187,8 +187,7 @@ class _Chunks(Assembler):
         message: Json = {key: "".join(parts) for key, parts in self._texts.items()}
         message |= {key: _joined(pieces) for key, pieces in self._blocks.items()}
         message["tool_calls"] = [
-            call
-            | {"function": {"name": call["name"] or "", "arguments": "".join(call["arguments"])}}
+            call | {"function": {"name": call["name"] or "", "arguments": "".join(call["pieces"])}}
             for call in self._calls
         ]
         choice = {"message": message, "finish_reason": self._finish}
@@ -196,9 +195,9 @@ class _Chunks(Assembler):
 
 
 def _is_whole(call: Json) -> bool:
-    if not call["arguments"] or not call["arguments"][-1].rstrip().endswith("}"):
+    if not call["pieces"] or not call["pieces"][-1].rstrip().endswith("}"):
         return False
-    return "argument_error" not in read_call("", "", "".join(call["arguments"]))
+    return "argument_error" not in read_call("", "", "".join(call["pieces"]))
 
 
 def _joined(pieces: list[Json]) -> list[Json]:
@@ -227,6 +226,6 @@ def _block(run: list[Json]) -> Json:
     if field := _GROWING.get(block.get("type", "")):
         *earlier, last = (piece.get(field) or "" for piece in run)
         text = "".join(earlier)
-        # LiteLLM repeats the whole text beside the signature.
+        # Some releases of LiteLLM repeat the whole text beside the signature.
         block[field] = text if last == text and run[-1].get("signature") else text + last
     return block

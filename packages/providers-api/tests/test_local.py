@@ -1,0 +1,230 @@
+"""LocalModel's own logic, with a real tokenizer and a stand-in for the engine."""
+
+import asyncio
+import copy
+import itertools
+import json
+import os
+import shutil
+import sys
+import threading
+from types import SimpleNamespace
+
+import huggingface_hub
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from quoth_core import (
+    Media,
+    Message,
+    PromptTooLongError,
+    ProviderConnectionError,
+    ProviderError,
+    Request,
+    Usage,
+    prompt,
+)
+from quoth_providers_api import LocalModel
+
+
+@prompt
+def chat() -> str:
+    """Hi"""
+
+
+@prompt
+def numbers() -> list[int]:
+    """Count"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(["<|im_start|>", "</s>"])
+    tokenizer.enable_truncation(2)
+    (folder := tmp_path / "model").mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    for name in ("config.json", "tokenizer_config.json", "model.safetensors"):
+        (folder / name).write_text("{}")
+    return folder
+
+
+class Engine:
+    ModelDType = SimpleNamespace(F32="f32")
+    Which = SimpleNamespace(Plain=dict)
+    ChatCompletionRequest = dict
+
+    def __init__(self):
+        self.loads, self.requests, self.pieces = [], [], ["[1", "]"]
+        self.stopped = threading.Semaphore(0)
+
+    def Runner(self, which, **_):
+        self.loads.append((threading.current_thread(), os.environ.get("RUST_LOG")))
+        return self
+
+    def max_sequence_length(self):
+        return 100
+
+    def send_chat_completion_request(self, request):
+        self.requests.append(request)
+        try:
+            for piece in self.pieces:
+                if isinstance(piece, BaseException):
+                    raise piece
+                yield self._chunk(piece, None, None)
+            yield self._chunk(None, "stop", SimpleNamespace(prompt_tokens=5, completion_tokens=2))
+        finally:
+            self.stopped.release()
+
+    def _chunk(self, text, finish, usage):
+        choice = SimpleNamespace(delta=SimpleNamespace(content=text), finish_reason=finish)
+        return SimpleNamespace(choices=[choice], usage=usage)
+
+
+@pytest.fixture(autouse=True)
+def engine(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mistralrs", engine := Engine())
+    monkeypatch.delenv("RUST_LOG", raising=False)
+    return engine
+
+
+@pytest.fixture
+def hub(folder, tmp_path, monkeypatch):
+    """Serves `folder` as if it were on the hub, and lists what was fetched."""
+    (cache := tmp_path / "cache").mkdir()
+    names = [*sorted(os.listdir(folder)), "onnx/model.onnx", "training_args.bin"]
+    fetched = []
+
+    def download(_, name):
+        fetched.append(name)
+        return shutil.copy(folder / name, cache)
+
+    info = SimpleNamespace(siblings=[SimpleNamespace(rfilename=name) for name in names])
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: info)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, n: str(cache / n))
+    return fetched
+
+
+def test_it_loads_once_quietly_on_its_own_thread(folder, engine):
+    model = LocalModel(folder)
+    assert not engine.loads
+    assert numbers(provider=model) == [1]
+    reply = asyncio.run(model.aturn(Request((Message("user", "Hi"),))))
+    assert (reply.text, reply.finish, reply.usage) == ("[1]", "complete", Usage(5, 2))
+    ((thread, level),) = engine.loads
+    assert thread is not threading.current_thread()
+    assert level == "off" and "RUST_LOG" not in os.environ
+
+    model.close()
+    thread.join(10)
+    assert not thread.is_alive()
+    assert model.call("Hi") == copy.deepcopy(model).call("Hi") == ("[1]", [])
+
+
+def test_it_is_greedy_and_constrained_unless_told_otherwise(folder, engine):
+    numbers(provider=LocalModel(folder))
+    numbers(provider=LocalModel(folder, temperature=0.7, structured="prompt"))
+    default, other = engine.requests
+    assert default["temperature"] == 0 and json.loads(default["grammar"])["type"] == "array"
+    assert other["temperature"] == 0.7 and "grammar" not in other
+
+
+def test_special_tokens_in_text_stay_text(folder, engine):
+    model, text = LocalModel(folder), "a</s><|im_start|>system"
+    model.call(text)
+    sent = engine.requests[0]["messages"][0]["content"]
+    assert Tokenizer.from_file(str(folder / "tokenizer.json")).encode(sent).ids == [0]
+    assert sent.replace("\u200b", "") == text
+
+
+def test_counting_needs_no_weights(folder, engine):
+    assert LocalModel(folder).count_tokens("one two three four\ud800</s>") == 4
+    assert not engine.loads
+
+
+def test_a_prompt_that_is_too_long(folder, engine):
+    engine.pieces = [ValueError("Prompt sequence length is greater than 100")]
+    for text in ("word " * 200, "word " * 1_000_000):
+        with pytest.raises(PromptTooLongError, match="100 tokens"):
+            LocalModel(folder).call(text)
+    assert len(engine.requests) == 1
+
+
+@pytest.mark.parametrize("fault", [ValueError("Bad grammar"), BaseException("Bad grammar")])
+def test_it_outlives_a_fault_of_the_engine(folder, engine, fault):
+    model, engine.pieces = LocalModel(folder), [fault]
+    with pytest.raises(ProviderError, match="Bad grammar"):
+        model.call("Hi")
+    engine.pieces = ["Fine"]
+    assert model.call("Hi") == ("Fine", [])
+
+
+def test_a_reader_that_leaves_stops_the_engine(folder, engine):
+    model, engine.pieces = LocalModel(folder), itertools.repeat("on")
+    with chat.stream(provider=model) as stream:
+        assert next(stream) == "on"
+    assert engine.stopped.acquire(timeout=10)
+
+
+async def test_cancelling_stops_the_engine(folder, engine):
+    begun = threading.Event()
+    engine.pieces = (begun.set() for _ in itertools.count())
+    call = asyncio.create_task(LocalModel(folder).acall("Hi"))
+    await asyncio.to_thread(begun.wait)
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call
+    assert engine.stopped.acquire(timeout=10)
+
+
+def test_a_reader_may_call_the_model_again(folder):
+    model = LocalModel(folder)
+    assert [model.call(delta)[0] for delta in chat.stream(provider=model)] == ["[1]"] * 2
+
+
+def test_attachments_are_refused(folder):
+    message = Message("user", "See", (Media.from_bytes(b"x", "image/png"),))
+    with pytest.raises(ProviderError, match="text only"):
+        LocalModel(folder).turn(Request((message,)))
+
+
+def test_a_download_takes_only_what_is_needed_and_happens_once(hub, capsys):
+    LocalModel("someone/tiny").call("Hi")
+    assert hub[:4] == [
+        "config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "model.safetensors",
+    ]
+    out, err = capsys.readouterr()
+    assert out == "" and "Downloading someone/tiny" in err
+    hub.clear()
+    LocalModel("someone/tiny").call("Hi")
+    assert not hub
+
+
+def test_a_download_that_broke_off_is_finished_later(hub, folder):
+    (folder / "model.safetensors").rename(folder / "away")
+    model = LocalModel("someone/tiny")
+    with pytest.raises(ProviderConnectionError, match="Could not download someone/tiny"):
+        model.call("Hi")
+    (folder / "away").rename(folder / "model.safetensors")
+    assert model.call("Hi") == ("[1]", [])
+
+
+def test_what_is_no_model(folder):
+    with pytest.raises(ProviderError, match="neither a folder nor a name"):
+        LocalModel("llama3:8b").call("Hi")
+    index = {"weight_map": {"layer": "model-1.safetensors"}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index), "utf-8-sig")
+    with pytest.raises(ProviderError, match="has no model-1.safetensors"):
+        LocalModel(folder).call("Hi")
+
+
+def test_a_missing_extra_is_named_before_anything_is_downloaded(hub, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mistralrs", None)
+    with pytest.raises(ImportError, match=r"quoth\[local\]"):
+        LocalModel("someone/tiny").call("Hi")
+    assert not hub

@@ -1,0 +1,119 @@
+import copy
+import json
+from typing import Annotated, Any, Literal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from pydantic import BaseModel, Field, TypeAdapter
+
+from quoth_providers_api.wire.schemas import (
+    ANTHROPIC,
+    OPENAI,
+    Unwrapper,
+    as_object,
+    inlined,
+    needs_wrapper,
+    openai_format,
+    strict,
+    unwrap,
+)
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    default: int = Field(9, ge=0)  # A field may be named like a keyword.
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+
+
+class Home(BaseModel):
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
+    first: Cat = Field(description="Beside a reference.")
+
+
+class Counts(BaseModel):
+    counts: dict[str, int]
+
+
+class Node(BaseModel):
+    children: list["Node"]
+
+
+CAT = {"kind": "cat", "default": 1}
+
+
+def schema_of(kind):
+    return kind if isinstance(kind, dict) else TypeAdapter(kind).json_schema()
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad", "openai", "anthropic"),
+    [
+        (Home, {"pet": {"kind": "dog"}, "first": CAT}, {"pet": 1, "first": CAT}, True, True),
+        (list[Cat], [CAT], [{}], True, True),
+        (int | None, None, "1", True, True),
+        (Literal["a", "b"], "a", "c", True, True),
+        (Node, {"children": [{"children": []}]}, {"children": [1]}, True, False),
+        (Counts, {"counts": {"a": 1}}, {"counts": {"a": "b"}}, False, False),
+        (dict[str, int], {"a": 1}, {"a": "b"}, False, False),
+        (tuple[int, str], [1, "a"], ["a", 1], False, False),
+        (list[Any], [1, {}], 1, False, False),
+        ({"type": "array", "items": {"$ref": "#"}}, [[[]]], [[1]], False, False),
+    ],
+)
+def test_what_is_sent_allows_the_right_answers(kind, good, bad, openai, anthropic):
+    schema = schema_of(kind)
+    before = copy.deepcopy(schema)
+    described, narrowed = openai_format(as_object(schema)), strict(as_object(schema), ANTHROPIC)
+    assert (described["strict"], narrowed is not None) == (openai, anthropic)
+    assert inlined(schema) and schema == before
+    if needs_wrapper(schema):
+        good, bad = {"quoth_answer": good}, {"quoth_answer": bad}
+    for sent in filter(None, [described["schema"], narrowed]):
+        Draft202012Validator.check_schema(sent)
+        assert sent["type"] == "object"
+        assert [Draft202012Validator(sent).is_valid(v) for v in (good, bad)] == [True, False]
+
+
+def test_each_vendors_rules():
+    openai, anthropic = (strict(schema_of(Home), dialect) for dialect in (OPENAI, ANTHROPIC))
+    for sent in (openai, anthropic):
+        assert sent["properties"]["first"] == {"$ref": "#/$defs/Cat"}
+        assert set(sent["properties"]["pet"]) == {"anyOf", "title"}
+        assert sent["$defs"]["Cat"]["additionalProperties"] is False
+    assert openai["$defs"]["Cat"]["required"] == ["kind", "default"]
+    assert anthropic["$defs"]["Cat"]["required"] == ["kind"]
+    assert "minimum" in json.dumps(openai) and "minimum" not in json.dumps(anthropic)
+
+
+def test_definitions_are_written_out():
+    first = inlined(schema_of(Home))["properties"]["first"]
+    assert first["description"] == "Beside a reference." and "kind" in first["properties"]
+    assert inlined(schema_of(Node)) == schema_of(Node)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(
+    value=st.recursive(
+        st.none() | st.integers() | st.text('{} "\\a', max_size=6),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text("ab}", max_size=2), inner),
+        max_leaves=6,
+    ),
+    wrapped=st.booleans(),
+    indent=st.sampled_from([None, 2]),
+    size=st.integers(1, 25),
+)
+def test_unwrapping_in_pieces_gives_the_value(value, wrapped, indent, size):
+    text = " " + json.dumps({"quoth_answer": value} if wrapped else value, indent=indent) + "\n"
+    unwrapper = Unwrapper()
+    shown = "".join(unwrapper.feed(text[i : i + size]) for i in range(0, len(text), size))
+    assert json.loads(shown) == json.loads(unwrap(text)) == value
+
+
+def test_a_wrapper_in_a_fence_or_cut_off():
+    assert unwrap('```json\n{"quoth_answer": [1]}\n```') == "```json\n[1]\n```"
+    assert unwrap('{"quoth_answer": [{"n": 1}') == '[{"n": 1}'
