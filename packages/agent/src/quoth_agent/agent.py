@@ -102,6 +102,8 @@ class Agent:
             raise InputError(f"session_id is a name, such as 'work', not {session_id!r:.60}.")
         if not isinstance(system, str | None):
             raise InputError(f"system is text, not a {type(system).__name__}. Render it first.")
+        if not isinstance(retrieval, RetrievalConfig | None):
+            raise ArgumentError(f"retrieval= takes a RetrievalConfig, not {retrieval!r:.60}.")
         if context == "summarize" and state_path is not None:
             raise InputError(
                 "A summary is not stored, so context='summarize' cannot go on from a state_path. "

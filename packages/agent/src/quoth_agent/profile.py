@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from quoth_core._internal import InputError, read_text
 from quoth_memory import Budget
@@ -51,7 +51,7 @@ class CaseInput(_Data):
     history: tuple[Said, ...] = ()
     memory: tuple[str, ...] = ()
     goal: str = ""
-    stack: tuple[str, ...] = (CONVERSE,)
+    stack: tuple[str, ...] = Field((CONVERSE,), min_length=1)
     skills: dict[str, str] = {}
     tools: tuple[str, ...] = ()
 

@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from quoth_core import Message, Request, ToolRequest, ToolResult
 from quoth_memory import Budget, BudgetError, Packed
 from quoth_memory._internal import Counter, pack
-from quoth_memory.types import Hit
+from quoth_memory.types import Hit, Hits
 from quoth_tools import Tool
 from quoth_tools._internal import capped, instructions, write_block, write_results
 
@@ -23,6 +23,8 @@ from .replies import disarmed
 from .skillfiles import file_reader
 from .skills import SkillRegistry
 from .stack import MAX_GOAL, Stack, decision_schema
+
+Text = TypeVar("Text", Message, Hit)
 
 _SHOWN_TO_CONTROLLER = 600
 _ACTIONS = (
@@ -84,7 +86,9 @@ class Prompts:
         context.append(_labelled("Goal", stack[-1].goal))
         if self.profile.tool_calls == "native" and offer_tools:
             details["tools"] = tuple(self.tools_for(stack).values())
-        # Run blocks are answered in user messages. Recalled lines are safe: each is one line.
+        if isinstance(hits, Hits):
+            hits = Hits(map(_disarmed, hits), hits.mode, hits.fallbacks)
+        # The results of run blocks come as user messages.
         steps = [_disarmed(step) if step.role == "user" else step for step in steps]
         return self._pack(
             stack, message, history, context=_joined(context), hits=hits, steps=steps, **details
@@ -179,8 +183,8 @@ def _examples(shown: Sequence[str]) -> list[str]:
     return [f"Example:\n{example}" for example in shown]
 
 
-def _disarmed(message: Message) -> Message:
-    return replace(message, text=disarmed(message.text))
+def _disarmed(data: Text) -> Text:
+    return replace(data, text=disarmed(data.text))
 
 
 def _labelled(label: str, text: str) -> str:

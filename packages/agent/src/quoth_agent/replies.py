@@ -3,11 +3,13 @@
 import re
 
 from quoth_core._internal import without_reasoning
+from quoth_tools._internal import find_calls
 
 _THINK, _END_THINK = "<think>", "</think>"
-_FENCE = re.compile(r"[ \t]*+(?P<marks>`{3,}+|~{3,}+)(?P<info>[^`]*)")
-_MAY_BECOME_FENCE = re.compile(r"[ \t]*+(?:[`~]{0,2}|(?:`{3,}+|~{3,}+)[^`]*)")
-_RUN_FENCE = re.compile(r"((?:```|~~~)[ \t]*+run)(?=[ \t\r]*+$)", re.IGNORECASE | re.MULTILINE)
+_MARKS = re.compile(r"`{3,}+|~{3,}+")
+_MAY_BE_MARKS = re.compile(r"```|~~~|``?\Z|~~?\Z")
+_FENCE = re.compile(rf"[ \t]*+(?P<marks>{_MARKS.pattern})(?P<info>[^`]*)")
+_RUN = re.compile(r"(```|~~~)[^\S\n]*+(?=run\b)", re.IGNORECASE)
 
 
 class Speech:
@@ -17,7 +19,7 @@ class Speech:
         self._run_blocks = run_blocks
         self._opening: str | None = ""
         self._line = ""
-        self._plain_line = False
+        self._shown = 0
         self._fence = ""
         self._in_block = False
 
@@ -47,22 +49,26 @@ class Speech:
 
     def _add(self, piece: str) -> str:
         self._line += piece
-        if piece.endswith("\n"):
-            return self._end_line()
-        if self._plain_line or not _MAY_BECOME_FENCE.fullmatch(self._line):
-            shown, self._line, self._plain_line = self._line, "", True
-            return "" if self._in_block else shown
-        return ""
+        start, held = self._shown, _MAY_BE_MARKS.search(self._line, self._shown)
+        self._shown = held.start() if held else len(self._line)
+        shown = "" if self._in_block else self._line[start : self._shown]
+        return shown + self._end_line() if piece.endswith("\n") else shown
 
     def _end_line(self) -> str:
-        line, fence = self._line, None if self._plain_line else _FENCE.fullmatch(self._line)
-        self._line, self._plain_line, hidden = "", False, self._in_block
-        if fence and not self._fence:
+        line, held, hidden = self._line.rstrip("\r\n"), self._line[self._shown :], self._in_block
+        self._line, self._shown = "", 0
+        fence = _FENCE.fullmatch(line)
+        if self._fence:
+            if fence and not fence["info"].strip() and fence["marks"].startswith(self._fence):
+                self._fence, self._in_block = "", False
+        # The parser of run blocks is asked what opens one, so that the two cannot disagree.
+        elif (marks := _MARKS.match(held)) and (calls := find_calls(f"{line}\n_", {})):
+            hidden = True
+            if calls[-1]["name"] == "_" or "argument_error" in calls[-1]:
+                self._fence, self._in_block = marks[0], True
+        elif fence:
             self._fence = fence["marks"]
-            hidden = self._in_block = fence["info"].strip().lower() == "run"
-        elif fence and not fence["info"].strip() and fence["marks"].startswith(self._fence):
-            self._fence, self._in_block = "", False
-        return "" if hidden else line
+        return "" if hidden else held
 
 
 def spoken(reply: str, *, run_blocks: bool) -> str:
@@ -73,4 +79,4 @@ def spoken(reply: str, *, run_blocks: bool) -> str:
 
 def disarmed(data: str) -> str:
     """Text whose run blocks stay quotations, even if a model copies them into its reply."""
-    return _RUN_FENCE.sub(r"\1 (quoted)", data)
+    return _RUN.sub(r"\1quoted-", data)
