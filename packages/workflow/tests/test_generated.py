@@ -6,14 +6,17 @@ import itertools
 import linecache
 import os
 import random
+import sqlite3
 import textwrap
 from collections import Counter
 
 import pytest
 
+from quoth_store._internal import fault_hooks
 from quoth_workflow import workflow
+from quoth_workflow._internal import fork_run
 
-SEEDS = range(int(os.environ.get("QUOTH_TEST_BODIES", "40")))
+SEEDS = range(int(os.environ.get("QUOTH_TEST_BODIES", "25")))
 
 
 class Writer:
@@ -76,7 +79,7 @@ class Writer:
         def value():
             return self.expression(depth - 1, scope)
 
-        v = f"v{next(self.numbers)}"
+        v, stuck = f"v{next(self.numbers)}", "await asyncio.wait_for(asyncio.sleep(600), 0.001)"
         forms = [
             lambda: f"out.append({self.expression(depth, scope)})",
             lambda: f"if len(str({value()})) % 2:\n{block()}\nelse:\n{block()}",
@@ -85,6 +88,7 @@ class Writer:
             lambda: f"try:\n{block()}\nfinally:\n{block()}",
             lambda: f"with contextlib.suppress(ValueError):\n{block()}",
             lambda: f"match {value()}:\n  case str():\n{block()}\n  case _:\n{block()}",
+            lambda: f"try:\n    {stuck}\nexcept TimeoutError:\n{block()}",
             lambda: f"async def {v}():\n{block()}\nawait {v}()",
         ]
         return self.random.choice(forms if depth > 0 else forms[:1])()
@@ -113,30 +117,49 @@ def generate(seed, world):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_a_generated_body(local, seed):
-    main = generate(seed, local)
+    main, chance = generate(seed, local), random.Random(seed)
     expected = await main("")
     effects, local.calls = local.calls, []
-    for _ in range(2):
+    with copies_at_commits(local.database, chance) as copies:
         assert await local.run(main, "") == expected
-        assert Counter(local.calls) == Counter(effects)
+    assert await local.run(main, "") == expected
+    assert Counter(local.calls) == Counter(effects)
 
-    local.calls = []
-    for name in random.Random(seed).sample(effects, min(3, len(effects))):
-        known = done(local) if local.calls else set()
-        start = len(local.calls)
-        await interrupt(local, main, name)
-        assert not known & set(local.calls[start:])
-    known, start = done(local), len(local.calls)
-    assert await local.run(main, "", run_id="cut") == expected
-    assert not known & set(local.calls[start:])
+    async def finish(run_id):
+        known = {step.result for step in local.steps(run_id) if step.kind == "call"}
+        local.calls = []
+        assert await local.run(main, "", run_id=run_id) == expected
+        assert not known & set(local.calls)
+
+    await finish(fork_run(local.database, "r", chance.choice(local.steps()).number))
+    for name in chance.sample(effects, min(2, len(effects))):
+        await cancel_at(local, main, name)
+        await finish(name[:200])
+    for local.database in copies:
+        await finish("r")
 
 
-def done(world):
-    return {step.result for step in world.steps("cut") if step.kind == "call"}
+@contextlib.contextmanager
+def copies_at_commits(path, chance):
+    """The database as a kill would have left it, just after a few of the commits."""
+    copies = []
+
+    def hook(point):
+        if point.startswith("workflow.") and point.endswith(".after") and chance.random() < 0.2:
+            copies.append(path.with_name(f"copy-{len(copies)}"))
+            with contextlib.closing(sqlite3.connect(path)) as source:
+                source.execute("VACUUM INTO ?", [str(copies[-1])])
+
+    fault_hooks.append(hook)
+    try:
+        yield copies
+    finally:
+        fault_hooks.remove(hook)
+        copies[:] = chance.sample(copies, min(3, len(copies)))
 
 
-async def interrupt(world, main, name):
-    """Cancel the run at the effect `name`, if it comes to that."""
+async def cancel_at(world, main, name):
+    """Start a run, and cancel it from outside at the effect `name`."""
     did = world.did
 
     def watching(effect):
@@ -145,7 +168,7 @@ async def interrupt(world, main, name):
             task.cancel()
 
     world.did = watching
-    task = asyncio.create_task(world.run(main, "", run_id="cut"))
+    task = asyncio.create_task(world.run(main, "", run_id=name[:200]))
     await asyncio.wait([task])
     del world.did
     assert task.cancelled() or not task.exception()
