@@ -228,7 +228,7 @@ def test_providers_load_by_name(kind, server, monkeypatch):
     with load_provider(kind, model=model, api_base=f"{server.url}/v1") as provider:
         assert provider.call("Hi") == ("Hello", [])
     vendor = {"litellm": "openai", "compatible": "openai_compatible"}.get(kind, kind)
-    assert provider.name == vendor
+    assert provider.name == vendor and provider.base_url.startswith(server.url)
     assert f"{vendor.upper()}-key" in str(server.requests[0].headers)
 
 

@@ -195,7 +195,8 @@ THOUGHT = {"role": "assistant", "content": "Yes", "thinking": "secret"}
 )
 def test_reasoning_goes_back_unchanged_and_only_to_its_own_model(codec, body, resent):
     message = restored(codec.decode(copy.deepcopy(body)))
-    sent = encode(codec, message)
+    stored, sent = message.to_dict(), encode(codec, message)
+    assert message.to_dict() == stored
     assert sent.get("messages", sent.get("input")) == resent
     for other in [*CODECS, TAGGED, replace(codec, model="other"), replace(codec, kind="other")]:
         assert ("secret" in json.dumps(encode(other, message))) == (other is codec)
@@ -301,6 +302,15 @@ def test_a_grammar_never_stands_in_the_way_of_tools(codec):
     schema = {"type": "object", "properties": {"marker": {"type": "string"}}}
     assert "marker" in json.dumps(encode(codec, schema=schema))
     assert "marker" not in json.dumps(encode(codec, schema=schema, tools=(TOOL,)))
+
+
+@pytest.mark.parametrize("codec", [*CODECS, TAGGED])
+def test_a_tool_may_be_a_subclass_with_its_own_constructor(codec):
+    class Fixed(ToolSpec):
+        def __init__(self):
+            super().__init__(**vars(TOOL))
+
+    assert encode(codec, tools=(Fixed(),)) == encode(codec, tools=(TOOL,))
 
 
 def test_openai_tools_keep_their_optional_arguments():

@@ -66,6 +66,11 @@ class WireProvider(Provider):
         """The provider's name in OpenTelemetry's GenAI conventions."""
         return self._kind
 
+    @property
+    def base_url(self) -> str | None:
+        """The server's address, unless it is the SDK's own."""
+        return self._transport.base_url
+
     def complete(self, request: Request) -> Reply:
         """Get the whole reply."""
         return run_sync(self._complete(SYNC, request))

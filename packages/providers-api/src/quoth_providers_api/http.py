@@ -30,7 +30,7 @@ class Http(Transport):
         self._advice = advice
         self._api_key = api_key
         self._clients = Clients()
-        self._base_url = base_url
+        self.base_url = base_url
         self._variable = variable
 
     @abstractmethod
@@ -166,7 +166,7 @@ class OllamaHttp(Http):
         httpx = require("httpx2", "ollama")
         key = self._sendable_key()
         return (httpx.AsyncClient if is_async else httpx.Client)(
-            base_url=self._base_url,
+            base_url=self.base_url,
             timeout=self._timeout,
             headers=_HEADERS | ({"Authorization": f"Bearer {key}"} if key else {}),
             limits=httpx.Limits(max_connections=1000, max_keepalive_connections=100),

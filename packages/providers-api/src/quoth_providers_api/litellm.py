@@ -1,5 +1,6 @@
 """Every provider that LiteLLM knows, through its SDK in this process."""
 
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,7 @@ class LiteLLM(Transport):
         self, api_base: str | None, api_key: str | None, timeout: float, max_retries: int
     ) -> None:
         self._api_key = api_key
-        self._api_base = api_base
+        self.base_url = api_base
         self._defaults = {"timeout": timeout, "max_retries": max_retries, "drop_params": False}
         self._loaded = False
 
@@ -49,7 +50,9 @@ class LiteLLM(Transport):
         if not self._loaded:  # The import takes seconds.
             await driver.blocking(require, "litellm", "litellm")
             self._loaded = True
-        given = {"api_base": self._api_base, "api_key": self._api_key}
+        if "messages" in body:  # LiteLLM edits them in place, and they belong to the conversation.
+            body = body | {"messages": deepcopy(body["messages"])}
+        given = {"api_base": self.base_url, "api_key": self._api_key}
         arguments = self._defaults | body | {k: v for k, v in given.items() if v is not None}
         function = getattr(require("litellm", "litellm"), f"a{path}" if driver.is_async else path)
         call = partial(function, **arguments)
@@ -108,6 +111,11 @@ class LiteLLMAPI(WireProvider):
             structured=structured,
             options=options,
         )
+
+    @property
+    def api_base(self) -> str | None:
+        """The server's address, if one was given."""
+        return self.base_url
 
     @property
     def name(self) -> str:

@@ -17,6 +17,8 @@ OnEvent: TypeAlias = Callable[[Json], Awaitable[None]]
 class Transport(ABC):
     """The way to one server."""
 
+    base_url: str | None = None
+
     @abstractmethod
     async def post(self, driver: Driver, path: str, body: Json) -> Json:
         """Send `body`, and return the reply."""

@@ -42,7 +42,7 @@ class ChatCodec(Codec):
         """The body of a request."""
         body: Json = {
             "model": self.model,
-            "messages": [item for message in request.messages for item in self._items(message)],
+            "messages": self._history(request, self._items),
         }
         if request.max_output_tokens:
             # Ollama, among others, ignores the newer max_completion_tokens.

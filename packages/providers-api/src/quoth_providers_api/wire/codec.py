@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -51,6 +51,19 @@ class Codec(ABC):
     @abstractmethod
     def assembler(self) -> Assembler:
         """A reader for one stream."""
+
+    def _history(self, request: Request, items_of: Callable[[Message], list[Json]]) -> list[Json]:
+        """Every message's items, which are shared between requests and must not be changed.
+
+        A tool loop sends the same messages on each turn, so each remembers its last encoding.
+        """
+        owner, history = (type(self), self.kind, self.model), []
+        for message in request.messages:
+            known = message.__dict__.get("_encoded")
+            if known is None or known[0] != owner:
+                known = message.__dict__["_encoded"] = owner, items_of(message)
+            history += known[1]
+        return history
 
     def _native(self, blocks: Any) -> Native | None:
         return Native(self.kind, self.model, blocks) if blocks else None

@@ -1,7 +1,5 @@
 """Ollama's own chat API."""
 
-from dataclasses import replace
-
 from quoth_core import Media, Message, ProviderError, Reply, Request, Usage
 
 from .codec import (
@@ -26,7 +24,7 @@ class OllamaCodec(Codec):
         """The body of a request."""
         body: Json = {
             "model": self.model,
-            "messages": [item for message in request.messages for item in self._items(message)],
+            "messages": self._history(request, self._items),
             "stream": stream,
             # Without these two, Ollama drops the start of what does not fit, and says nothing.
             "truncate": False,
@@ -35,8 +33,8 @@ class OllamaCodec(Codec):
         }
         if request.tools:
             # Ollama discards "$ref", so the model would never see a nested argument's fields.
-            tools = (replace(tool, parameters=inlined(tool.parameters)) for tool in request.tools)
-            body["tools"] = [{"type": "function", "function": function_of(tool)} for tool in tools]
+            tools = (function_of(t) | {"parameters": inlined(t.parameters)} for t in request.tools)
+            body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         elif request.schema is not None:
             # Never beside tools: the schema's grammar leaves the model no way to call one.
             body["format"] = request.schema

@@ -33,7 +33,7 @@ class ResponsesCodec(Codec):
         """The body of a request."""
         body: Json = {
             "model": self.model,
-            "input": [item for message in request.messages for item in self._items(message)],
+            "input": self._history(request, self._items),
             "store": False,
         }
         if request.max_output_tokens:
