@@ -76,7 +76,6 @@ class _Model:
                 engine.Which.Plain(model_id=str(folder), dtype=engine.ModelDType.F32),
                 in_situ_quant=self._quantize,
                 token_source="none",
-                seed=int.from_bytes(os.urandom(4)),
             )
 
     def generate(self, body: Json) -> Generator[Json, None, None]:
@@ -160,9 +159,10 @@ class Engine(Transport):
         await self._worker.each(driver, partial(self._model.generate, body), on_event)
 
     def _explain(self, error: Exception, outer: BaseException | None) -> ProviderError:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")  # A Rust backtrace may follow.
         return ProviderError(
-            f"Could not run {self._name}: {str(error).strip().rstrip('.')}. Check the options, "
-            "and that mistralrs supports this model."
+            f"Could not run {self._name}: {reason}. Check the options, and that mistralrs "
+            "supports this model."
         )
 
     def close(self) -> None:

@@ -55,7 +55,8 @@ def _channel(driver: Driver) -> tuple[Callable[[Any], object], Any]:
     import asyncio
 
     items: asyncio.Queue[Any] = asyncio.Queue()
-    return partial(asyncio.get_running_loop().call_soon_threadsafe, items.put_nowait), items
+    loop = asyncio.get_running_loop()
+    return lambda item: loop.call_soon_threadsafe(items.put_nowait, item), items
 
 
 def _serve(jobs: "queue.SimpleQueue[Callable[[], None] | None]") -> None:

@@ -57,7 +57,8 @@ class Codec(ABC):
 
         A tool loop sends the same messages on each turn, so each remembers its last encoding.
         """
-        owner, history = (type(self), self.kind, self.model), []
+        owner = type(self), self.kind, self.model
+        history: list[Json] = []
         for message in request.messages:
             known = message.__dict__.get("_encoded")
             if known is None or known[0] != owner:
