@@ -176,6 +176,25 @@ async def test_handling_an_error_that_cannot_be_rebuilt_is_refused_on_the_first_
     assert local.calls == []
 
 
+@pytest.mark.parametrize("in_branch", [False, True])
+async def test_a_steps_own_cancelled_error_is_an_error_like_any_other(local, in_branch):
+    async def step():
+        local.did("step")
+        task = asyncio.create_task(asyncio.sleep(600))
+        task.cancel()
+        await task
+
+    @workflow
+    async def main():
+        try:
+            await (asyncio.gather(step()) if in_branch else step())
+        except asyncio.CancelledError:
+            return await local.do("went on")
+
+    assert await local.run(main) == await local.run(main) == "went on"
+    assert local.calls == ["step", "went on"]
+
+
 async def test_of_two_failed_branches_a_replay_raises_the_one_that_came_first(local):
     async def late():
         await asyncio.sleep(0)

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 import pytest
@@ -24,6 +24,10 @@ class Login(BaseModel):
 
 class Animal(BaseModel):
     name: str
+
+    @classmethod
+    async def adopt(cls, **fields) -> Self:
+        return cls(**fields)
 
 
 class Dog(Animal):
@@ -82,6 +86,14 @@ async def test_a_result_comes_back_the_same(world, value, hint):
     for found in await world.run(main), await world.run(main):
         assert (found, type(found)) == (value, type(value))
     assert world.calls == ["make"]
+
+
+async def test_self_as_an_annotation_is_the_class_of_the_receiver(local):
+    @workflow
+    async def main():
+        return await Dog.adopt(name="Rex", tricks=2)
+
+    assert await local.run(main) == await local.run(main) == Dog(name="Rex", tricks=2)
 
 
 async def test_a_model_remembers_which_fields_were_set(local):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from inspect import Parameter
 from types import CoroutineType, FunctionType, MethodType, SimpleNamespace, UnionType
-from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 RECEIVERS = ("self", "cls")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -83,7 +83,9 @@ class Call(NamedTuple):
 
     def result_type(self, callee: Callee) -> Any:
         """The type to restore the result as."""
-        hint = callee.returns
+        hint: Any = callee.returns
+        if hint is Self and self.args:
+            return self.args[0] if isinstance(self.args[0], type) else type(self.args[0])
         if (asked := self.kwargs.get("output_type")) is not None:
             if get_origin(hint) is tuple:
                 parts = tuple(asked if _is_open(part) else part for part in get_args(hint))

@@ -30,7 +30,8 @@ async def record_result(
     except UnstorableError as problem:
         raise inner.refuse(
             f"the result of step {record.number}, {record.name}, cannot be replayed: "
-            f"{problem}. Return plain JSON, or data that its return annotation describes fully."
+            f"{problem}. Return plain JSON, or data that its return annotation describes fully. "
+            "Use any other object within one helper."
         ) from None
     if frozen.unset:
         extras["unset"] = frozen.unset
@@ -43,9 +44,9 @@ async def record_error(
     driver: Driver, inner: Scope, error: BaseException, extras: dict[str, Any]
 ) -> Failure:
     """Commit the error of a step."""
-    if isinstance(error, asyncio.CancelledError):
-        extras["timer"] = inner.timers[0].record.path
-        frozen = describe(error)
+    if inner.timed_out and isinstance(error, asyncio.CancelledError):
+        extras["timer"] = inner.timed_out.record.path
+        frozen = describe(inner, error)
     else:
         frozen = freeze_error(error)
     await _save(driver, inner, "failed", to_json(frozen), extras)
@@ -130,8 +131,8 @@ def changes_to(objects: Mapping[str, Restorable], marks: dict[int, Any]) -> dict
     return {"changes": changes} if changes else {}
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """The summary of an error that counts as an outcome. A cancellation does if it is a timeout."""
-    if isinstance(error, asyncio.CancelledError):
+def describe(inner: Scope, error: BaseException) -> dict[str, Any]:
+    """The summary of a step's error, in which a cancellation by `wait_for` is a timeout."""
+    if inner.timed_out and isinstance(error, asyncio.CancelledError):
         return {"type": "TimeoutError", "message": "wait_for ran out of time"}
     return summary(error)

@@ -86,6 +86,7 @@ class Scope:
     stopped = False
     """Something other than an error interrupted it, so its remaining steps are only cleanup."""
     cancelled = False
+    timed_out: Timer | None = None
     is_known = False
     """Whether its record has been noted or written while it runs."""
     coroutine: Any = None

@@ -184,7 +184,7 @@ class Recorder(Scope):
             except BaseException as error:
                 if self._counts(inner, error, in_order):
                     if record.handled_by is None:
-                        inner.end("failed", to_json(describe(error)))
+                        inner.end("failed", to_json(describe(inner, error)))
                         self.journal.note(record)
                         inner.failures.append(Failure(record))
                     self.fail(*inner.failures)
@@ -254,14 +254,15 @@ class Recorder(Scope):
             ):
                 raise self.journal.broken
             return False
-        ordinary = error is None or isinstance(error, Exception)
-        if not self.attempt.ending:
-            if in_order and (timer := next((t for t in self.timers if t.fired), None)):
-                if ordinary or isinstance(error, asyncio.CancelledError):
-                    inner.timers = (timer,)
-                    self.cut_short(timer)
-                    return True
-            elif ordinary and not inner.stopped and not inner.is_cancelling:
+        # A CancelledError may be the step's own, as from a task that it cancelled and awaited.
+        if not self.attempt.ending and isinstance(error, Exception | asyncio.CancelledError | None):
+            timer = next((timer for timer in self.timers if timer.fired), None)
+            if timer and in_order:
+                inner.timed_out = timer
+                self.cut_short(timer)
+                return True
+            cancelled = inner.is_cancelling or (timer and isinstance(error, asyncio.CancelledError))
+            if not cancelled and not inner.stopped:
                 return True
         if in_order:
             self.interrupt()

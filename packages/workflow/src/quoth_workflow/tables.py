@@ -29,7 +29,7 @@ def create_runs_and_steps(tx: Transaction) -> None:
             handled_by BIGINT, channel TEXT, deadline DOUBLE PRECISION, ended DOUBLE PRECISION,
             input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
             PRIMARY KEY (run, number))""",
-        "CREATE INDEX quoth_steps_waiting ON quoth_steps (run) WHERE state = 'waiting'",
+        "CREATE INDEX quoth_steps_waiting ON quoth_steps (run, number) WHERE state = 'waiting'",
     )
 
 
