@@ -236,6 +236,14 @@ def test_streamed_reasoning_is_joined_into_signed_blocks(key, kind, field, last)
     ]
 
 
+def test_running_totals_do_not_end_a_stream():
+    assembler, usage = CHAT.assembler(), {"completion_tokens": 1}
+    assembler.feed({"choices": [{"delta": {"content": "Hi"}}], "usage": usage})
+    assert assembler.body() is None
+    assembler.feed({"choices": [], "usage": usage})
+    assert CHAT.decode(assembler.body()).text == "Hi"
+
+
 REFUSAL = {"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}
 
 

@@ -61,6 +61,8 @@ def schema_of(kind):
         (Counts, {"counts": {"a": 1}}, {"counts": {"a": "b"}}, False, False),
         (dict[str, int], {"a": 1}, {"a": "b"}, False, False),
         (tuple[int, str], [1, "a"], ["a", 1], False, False),
+        ({"enum": [[1], [2]]}, [1], [3], False, False),
+        ({"type": "integer", "anyOf": [{"const": 1}, {"const": 2}]}, 1, 3, False, False),
         (list[Any], [1, {}], 1, False, False),
         ({"type": "array", "items": {"$ref": "#"}}, [[[]]], [[1]], False, False),
     ],

@@ -150,6 +150,8 @@ class _Chunks(Assembler):
         self._usage = event.get("usage") or self._usage
         choice = next((c for c in event.get("choices") or () if not c.get("index")), None)
         if choice is None:
+            if not event.get("choices") and event.get("usage"):  # Some end with only the totals.
+                self._finish = self._finish or "stop"
             return ""
         check(choice)
         self._finish = choice.get("finish_reason") or self._finish
@@ -182,7 +184,7 @@ class _Chunks(Assembler):
             call["pieces"].append(arguments if type(arguments) is str else as_text(arguments))
 
     def body(self) -> Json | None:
-        if self._finish is None and self._usage is None:
+        if self._finish is None:
             return None
         message: Json = {key: "".join(parts) for key, parts in self._texts.items()}
         message |= {key: _joined(pieces) for key, pieces in self._blocks.items()}
@@ -223,6 +225,8 @@ def _block(run: list[Json]) -> Json:
     block = dict(run[0])
     for piece in run[1:]:
         block |= present(**piece)
+    if block.get("type") in ("thinking", "redacted_thinking"):
+        block.pop("index", None)  # LiteLLM's own addition to a stream, and no part of the block.
     if field := _GROWING.get(block.get("type", "")):
         *earlier, last = (piece.get(field) or "" for piece in run)
         text = "".join(earlier)

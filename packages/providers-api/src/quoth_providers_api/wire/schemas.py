@@ -76,6 +76,8 @@ def strict(schema: Json, dialect: Dialect) -> Json | None:
         if (
             node.keys() & _INEXPRESSIBLE
             or not node.keys() & _SHAPES
+            or ("anyOf" in node and kinds)
+            or any(isinstance(v, dict | list) for v in [node.get("const"), *node.get("enum", ())])
             or (is_object and ("properties" not in node or node.get("additionalProperties")))
             or ("array" in kinds and not isinstance(node.get("items"), dict))
             or not all(isinstance(inner, dict) for inner in node.get("properties", {}).values())
