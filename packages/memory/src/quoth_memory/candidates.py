@@ -34,11 +34,10 @@ class Candidate:
     speaker: str | None
     at: float
     utc_offset: int
-    chunks: int
     start: int
     terms: str
     text: str
-    lexical: float = 0.0
+    lexical: dict[str, float] = field(default_factory=dict)
     dense: float | None = None
     parts: dict[str, float] = field(default_factory=dict)
     status: Literal["latest", "outdated"] | None = None
@@ -61,8 +60,8 @@ class Reader:
 
     def matches(
         self, terms: Sequence[str], dense: Mapping[int, float], count: int
-    ) -> tuple[list[Candidate], dict[str, float]]:
-        """The chunks in `dense` and the `count` that best match `terms`, and the terms' weights."""
+    ) -> list[Candidate]:
+        """The chunks in `dense` and the `count` that best match `terms`."""
         weights, ranked = look_up(self._tx, self._scope, terms, *self._id_range())
         found: dict[int, Candidate] = {}
         for start in range(0, len(ranked), count):
@@ -73,7 +72,7 @@ class Reader:
         for chunk in found.values():
             chunk.lexical = bm25(chunk.terms, weights, self._scope)
             chunk.dense = dense.get(chunk.id)
-        return list(found.values()), weights
+        return list(found.values())
 
     def by_id(self, ids: Iterable[int]) -> list[Candidate]:
         """These chunks."""
@@ -91,7 +90,7 @@ class Reader:
             # The filter is applied below: in SQL, the planner would walk its index, not the ids.
             rows += self._tx.tuples(
                 f"""SELECT c.scope_id, c.id, m.id, m.slot, s.id, s.name, m.role, m.speaker, m.at,
-                        m.utc_offset, m.chunks, c.start, c.terms, c.text
+                        m.utc_offset, c.start, c.terms, c.text
                     FROM quoth_memory_messages m JOIN quoth_memory_chunks c ON c.message_id = m.id
                     JOIN quoth_memory_sessions s ON s.id = m.session_id
                     WHERE {column} IN ({",".join("?" * len(page))})""",

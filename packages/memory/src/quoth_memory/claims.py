@@ -83,7 +83,8 @@ def _checked(entry: Any, message: StoredMessage) -> Claim | None:
     if not all(isinstance(text, str) and len(text) <= _LONGEST for text in fields):
         return None
     quoted, fact, topic = (" ".join(str(text).split()) for text in fields)
-    quote = _find(quoted.removeprefix(f"{message.speaker or 'User'}:"), message.text)
+    label = re.escape(message.speaker or "User")
+    quote = _find(re.sub(rf"(?i)^{label}:", "", quoted), message.text)
     if quote and _supports(quote, fact, message):
         return Claim(message.id, topic, fact, quote)
     return None
@@ -102,11 +103,14 @@ def _supports(quote: str, fact: str, message: StoredMessage) -> bool:
     stated = set(key_terms(fact)) - own
     source = {*terms(message.text)}
     exact = words(" ".join(_NAME_OR_NUMBER.findall(fact)))
+    # A quote may begin just after the word that denies it.
+    start = message.text.find(quote)
+    lead = re.split(r"[.,;:!?\n]", message.text[max(start - 16, 0) : start])[-1]
     return (
         not stated.isdisjoint(key_terms(quote))
         and 2 * len(stated & source) >= len(stated) - 1
         and (source | own).issuperset(terms(" ".join(exact)))
-        and bool(_NEGATION.search(quote)) == bool(_NEGATION.search(fact))
+        and bool(_NEGATION.search(lead + quote)) == bool(_NEGATION.search(fact))
         and not is_bare_question(quote)
         and not is_bare_question(message.text)
     )

@@ -70,7 +70,7 @@ class Counter:
         has_system = any(message.role == "system" for message in request.messages)
         return (
             sum(map(self.message, request.messages))
-            + (0 if has_system else _OWN_SYSTEM)
+            + (0 if has_system else math.ceil(_OWN_SYSTEM * self._scale))
             + self.data(tools)
             + self.data(request.schema)
         )

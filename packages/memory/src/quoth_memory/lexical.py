@@ -10,7 +10,7 @@ from .lexicon import lexicon
 # Of a term's holders, only so many of the newest are read. The term is then a common one, which
 # still counts in the score of a chunk that something else has brought up.
 _HOLDERS = 3000
-_K1, _B = 1.2, 0.4
+_K1, _B = 0.9, 0.5
 
 
 def look_up(
@@ -44,9 +44,9 @@ def look_up(
     return weights, chunks[np.lexsort((-chunks, -totals))].tolist()
 
 
-def bm25(terms: str, weights: Mapping[str, float], scope: Row) -> float:
-    """The score of a chunk that has these terms."""
+def bm25(terms: str, weights: Mapping[str, float], scope: Row) -> dict[str, float]:
+    """The points that a chunk with these terms gets for each of the query's."""
     held = terms.split()
     length = _K1 * (1 - _B + _B * len(held) * scope["chunks"] / scope["terms"])
-    counts = ((weight, held.count(term)) for term, weight in weights.items() if term in terms)
-    return sum(weight * count * (_K1 + 1) / (count + length) for weight, count in counts)
+    counts = ((term, held.count(term)) for term in weights if term in terms)
+    return {term: weights[term] * n * (_K1 + 1) / (n + length) for term, n in counts if n}

@@ -89,7 +89,7 @@ def pack(
             "Raise it, or shorten the system text or the tools."
         )
 
-    recall_room = min(budget.recall, left // 2 if turns else left)
+    recall_room = min(budget.recall, free // 3, left * 3 // 4)
     if _tokens(turns) > left - recall_room:
         turns = _newest(turns, left - recall_room)
     left -= _tokens(turns)

@@ -58,12 +58,12 @@ def choose(
 
 def _not_worth_sending(hits: Sequence[Hit], history: Sequence[Message]) -> dict[int, Reason]:
     reasons: dict[int, Reason] = {}
-    floor = _WEAK * max((hit.score for hit in hits), default=0)
+    floor = _WEAK * max((_own_score(hit) for hit in hits), default=0)
     for number, hit in enumerate(hits):
         by_assistant = hit.role == "assistant"
         if any(hit.text in m.text and (m.role == "assistant") == by_assistant for m in history):
             reasons[number] = "in history"
-        elif hit.score < floor:
+        elif _own_score(hit) < floor:
             reasons[number] = "weak"
     # Only the older of two can go: in "A, B, A", the last A is what shows that B no longer holds.
     said = {n: terms(hit.text) for n, hit in enumerate(hits) if n not in reasons}
@@ -77,6 +77,11 @@ def _not_worth_sending(hits: Sequence[Hit], history: Sequence[Message]) -> dict[
         ):
             reasons[number] = "duplicate"
     return reasons
+
+
+def _own_score(hit: Hit) -> float:
+    """The session's part is left out, since it lifts all of a session's lines alike."""
+    return hit.score - hit.parts.get("session", 0)
 
 
 def _repeats(later: list[str], earlier: list[str]) -> bool:

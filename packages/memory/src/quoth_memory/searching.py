@@ -127,7 +127,7 @@ def _hits(
     if not (scope and scope["chunks"]):
         return []
     reader = Reader(tx, scope, within)
-    chunks, _ = reader.matches(terms, dense, 2 * count)
+    chunks = reader.matches(terms, dense, count)
     best = follow_corrections(tx, rank(chunks, query, gate, reader)[:limit], reader)[:limit]
     return [
         Hit(

@@ -62,6 +62,15 @@ am are aren can could did didn do does doesn don had has have how is isn should 
 where which who whom whose why will would
 """
 _ASKING = frozenset(_ASKING_WORDS.split())
+_WHEN = re.compile(
+    r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:date|day|month|year|time)\b", re.IGNORECASE
+)
+_TIME_STEMS = """
+yesterday today tomorrow tonight ago last next recent week weekend month year monday tuesday
+wednesday thursday friday saturday sunday januari februari march april june juli august septemb
+octob novemb decemb
+"""
+_TIME_TERMS = frozenset(_TIME_STEMS.split())
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 
@@ -122,3 +131,13 @@ def is_bare_question(text: str) -> bool:
         return False
     clauses = filter(None, map(words, _CLAUSE_END.split(text)))
     return all(clause[0] in _ASKING or STOP_WORDS.issuperset(clause) for clause in clauses)
+
+
+def asks_for_time(query: str) -> bool:
+    """Whether the answer is a date or a duration."""
+    return bool(_WHEN.search(query))
+
+
+def tells_time(terms: str) -> bool:
+    """Whether a chunk with these terms says when something happens."""
+    return not _TIME_TERMS.isdisjoint(terms.split())

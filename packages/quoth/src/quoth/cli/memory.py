@@ -1,0 +1,223 @@
+"""`quoth memory`: look into a memory, fill it, and erase from it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from quoth_core._internal import InputError
+from quoth_memory import EmbedderError, Memory
+from quoth_memory._internal import SCHEMA, read_scopes
+from quoth_store._internal import Database
+
+from .models import ApiBase, ModelName, ProviderName, chosen_provider
+from .storage import Db, Json, local_time
+from .terminal import console, note, say, say_json, say_table
+
+app = typer.Typer(add_completion=False, help="Search, import, export and forget.")
+
+Scope = Annotated[
+    str | None, typer.Option(help="Whose memory. Needed if the database has several.")
+]
+Session = Annotated[str | None, typer.Option(help="A session's id.")]
+VectorPath = Annotated[Path | None, typer.Option(help="The vectors' folder. Default: DB.vectors.")]
+Embedder = Annotated[
+    str | None,
+    typer.Option(help="Such as local, ollama:all-minilm or none. Default: the one on record."),
+]
+
+
+@contextmanager
+def _opened(
+    db: str,
+    scope: str | None,
+    vector_path: Path | None = None,
+    embedder: str | None = None,
+    *,
+    create: bool = False,
+) -> Iterator[Memory]:
+    with Database(db, SCHEMA, create=create) as database:
+        names = [row["name"] for row in database.read_sync(read_scopes, "", 10)]
+        known = ", ".join(map(repr, names)) or "none"
+        if scope is None and len(names) > 1:
+            raise InputError(f"Name a scope with --scope. Among those here: {known}.")
+        scope = scope or next(iter(names), "default")
+        with Memory(database, scope, embedder != "none" and embedder, vector_path) as memory:
+            if names and not create and not memory.stats()["sessions"]:
+                note(f"The scope {scope!r} is empty. Among those here: {known}.")
+            yield memory
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Callable[[int, int], object]]:
+    """A bar on a terminal. Elsewhere, a line for each tenth."""
+    from rich.progress import Progress
+
+    tenths = 0
+
+    def show(done: int, total: int) -> None:
+        nonlocal tenths
+        bar.update(task, completed=done, total=total)
+        if bar.disable and tenths < (tenths := done * 10 // total):
+            note(f"{title}: {done:,} of {total:,}")
+
+    hidden = not sys.stderr.isatty()
+    with Progress(console=console(stderr=True), transient=True, disable=hidden) as bar:
+        task = bar.add_task(title, total=None)
+        yield show
+
+
+@app.command()
+def search(
+    query: str,
+    db: Db,
+    scope: Scope = None,
+    session: Session = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1)] = 10,
+    mode: Annotated[str, typer.Option(help="hybrid, dense or lexical.")] = "hybrid",
+    since: Annotated[str | None, typer.Option(help="ISO 8601; UTC if it has no zone.")] = None,
+    until: Annotated[str | None, typer.Option(help="The first moment that is left out.")] = None,
+    vector_path: VectorPath = None,
+    json: Json = False,
+) -> None:
+    """Print the best lines for a query. With --json, also the parts of each score."""
+    options: dict[str, Any] = {"mode": mode.lower(), "since": since, "until": until}
+    with _opened(db, scope, vector_path) as memory:
+        hits = memory.search(query, session, limit, **options)
+    for fallback in hits.fallbacks:
+        note(fallback)
+    if json:
+        say_json(list(hits))
+    elif hits:
+        rows = [
+            (
+                *(f"{hit.score:.2f}", hit.message_id, hit.session_id, local_time(hit.at)),
+                hit.speaker or hit.role,
+                " ".join([*([f"({hit.status})"] if hit.status else ()), *hit.text.split()]),
+            )
+            for hit in hits
+        ]
+        say_table(("score", "message", "session", "time", "from", "text"), rows)
+    else:
+        note("Nothing was found.")
+
+
+@app.command()
+def facts(
+    db: Db,
+    scope: Scope = None,
+    history: Annotated[bool, typer.Option("--history", help="Also superseded facts.")] = False,
+    extract: Annotated[
+        bool, typer.Option("--extract", help="First have a model read the new messages.")
+    ] = False,
+    provider: ProviderName = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    json: Json = False,
+) -> None:
+    """List facts with the messages that state them."""
+    with _opened(db, scope) as memory:
+        if extract:
+            with chosen_provider(provider, model, api_base) as chosen:
+                done = memory.extract(chosen)
+            note(
+                f"Messages read: {done.messages}, without a usable reply: {done.unreadable}. "
+                f"Facts kept: {done.kept}, dropped: {done.dropped}."
+            )
+        found = memory.facts(history=history)
+    if json:
+        say_json(found)
+    elif found:
+        rows = [
+            (
+                *(fact.id, fact.text, fact.sources[-1].quote),
+                ", ".join(str(source.message_id) for source in fact.sources),
+                fact.superseded_by,
+            )
+            for fact in found
+        ]
+        say_table(("id", "fact", "quote", "messages", "superseded by"), rows)
+    else:
+        note("There are no facts." + ("" if extract else " --extract has a model find them."))
+
+
+@app.command("import")
+def import_files(
+    files: list[Path],
+    db: Db,
+    scope: Scope = None,
+    session: Annotated[str | None, typer.Option(help="For messages that name none.")] = None,
+    embedder: Embedder = None,
+    vector_path: VectorPath = None,
+) -> None:
+    """Add JSONL messages, text or Markdown. What is already there is not added again."""
+    with _opened(db, scope, vector_path, embedder, create=True) as memory:
+        for file in files:
+            with _progress("Reading") as progress:
+                added = memory.import_file(file, session, progress=progress)
+            say(f"{file}: {added:,} added to scope {memory.scope!r}.")
+        try:
+            with _progress("Embedding") as progress:
+                memory.reindex(progress=progress)
+        except EmbedderError as error:
+            note(f"The messages are stored, but can only be found by word for now. {error}")
+
+
+@app.command()
+def export(
+    db: Db,
+    file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
+    scope: Scope = None,
+) -> None:
+    """Write messages and their facts as JSONL."""
+    with _opened(db, scope) as memory:
+        note(f"Messages exported: {memory.export(file or sys.stdout):,}.")
+
+
+@app.command()
+def forget(
+    db: Db,
+    scope: Scope = None,
+    message: Annotated[int | None, typer.Option(help="A message's id.")] = None,
+    session: Session = None,
+    everything: Annotated[bool, typer.Option("--all", help="The whole scope.")] = False,
+    vector_path: VectorPath = None,
+) -> None:
+    """Erase a message, a session or a scope for good."""
+    if (message is not None) + (session is not None) + everything != 1:
+        raise InputError("Say what to forget with one of --message, --session and --all.")
+    if everything and scope is None:
+        raise InputError("--all cannot be undone, so name the scope with --scope.")
+    with _opened(db, scope, vector_path) as memory:
+        whole = scope if everything else None
+        gone = memory.forget(message_id=message, session_id=session, scope=whole)
+    if not gone:
+        raise InputError(f"The scope {memory.scope!r} holds nothing like that to forget.")
+    say(f"Messages forgotten: {gone:,}.")
+
+
+@app.command()
+def reindex(
+    db: Db, scope: Scope = None, embedder: Embedder = None, vector_path: VectorPath = None
+) -> None:
+    """Build the indexes anew from the messages, with another embedder if one is named."""
+    with _opened(db, scope, vector_path, embedder) as memory, _progress("Embedding") as progress:
+        memory.reindex(rebuild=True, progress=progress)
+        say(f"Chunks indexed: {memory.stats()['chunks']:,}.")
+
+
+@app.command()
+def stats(db: Db, scope: Scope = None, json: Json = False) -> None:
+    """Count what each scope holds, and what waits for the embedder or for extraction."""
+    with Database(db, SCHEMA, readonly=True) as database:
+        names = [scope] if scope else [r["name"] for r in database.read_sync(read_scopes, "", None)]
+        rows = [Memory(database, name, embedder=False).stats() for name in names]
+    if json:
+        say_json(rows)
+    elif rows:
+        say_table([name.replace("_", " ") for name in rows[0]], [[*row.values()] for row in rows])
+    else:
+        note("The database holds no memory.")
