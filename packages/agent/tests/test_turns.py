@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -20,6 +21,7 @@ from quoth_core.testing import ScriptedProvider
 from quoth_memory import Budget, BudgetError, ContextReceipt, RetrievalConfig
 from quoth_memory._internal import Counter
 from quoth_session import RunFinished, TextDelta, ToolFinished, ToolStarted
+from quoth_store._internal import fault_hooks
 from quoth_tools import builtin_tools
 
 CALC = '```run\ncalc --expression "2**10"\n```'
@@ -216,6 +218,20 @@ def test_a_stopped_stream_keeps_the_question_and_the_text_so_far(agent, model):
     assert chat.ask("Go on.")["answer"] == "Noted."
 
 
+@pytest.mark.parametrize("point", ["agent.answer.before", "agent.answer.after"])
+def test_ctrl_c_while_the_answer_is_being_stored_keeps_it_once(agent, model, point):
+    def interrupt(name):
+        if name == point:
+            fault_hooks.remove(interrupt)
+            raise KeyboardInterrupt
+
+    chat = agent(model())
+    fault_hooks.append(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("Hi")
+    assert [message.text for message in chat.memory.messages()] == ["Hi", "Noted."]
+
+
 async def test_the_async_forms_send_the_same_requests(agent, model, skills):
     def make():
         provider = model([CALC, "1024", "Bye"], control=[{"action": "push", "skill": "sums"}])
@@ -248,8 +264,6 @@ async def test_a_cancelled_turn_is_kept(agent):
 
 
 def test_a_turn_is_one_span_around_its_work(agent, model, skills):
-    from contextlib import contextmanager
-
     ended = []
 
     @contextmanager

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from contextvars import copy_context
 
 from quoth_core import Request
-from quoth_core._internal import ASYNC, SYNC, Driver, current_journal, run_sync
+from quoth_core._internal import ASYNC, SYNC, Driver, JournalError, current_journal, run_sync
 from quoth_memory._internal import EXTRACT_BATCH, count_unextracted, explain, extract
 from quoth_memory.types import Extraction
 
@@ -50,11 +50,11 @@ class Extractor:
             batches=batches,
         )
 
-    async def within_turn(self, driver: Driver, prefix: Request) -> None:
+    async def within_turn(self, driver: Driver, prefix: Request | None) -> None:
         """Extract from the turn that has just been answered."""
         await self._attempt(driver, prefix, self._parts.place.session_id, _BATCHES_IN_TURN)
 
-    async def after_turn(self, driver: Driver, prefix: Request) -> None:
+    async def after_turn(self, driver: Driver, prefix: Request | None) -> None:
         """Start on a batch in the background, if there is one and none is under way."""
         parts = self._parts
         if await parts.db.read(driver, count_unextracted, parts.place.scope) < EXTRACT_BATCH:
@@ -82,10 +82,12 @@ class Extractor:
         threading.Thread(target=context.run, args=(work,), name="quoth", daemon=True).start()
 
     async def _attempt(
-        self, driver: Driver, prefix: Request, session_id: str | None, batches: int
+        self, driver: Driver, prefix: Request | None, session_id: str | None, batches: int
     ) -> None:
         try:
             done = await self.run(driver, prefix, session_id, batches)
+        except JournalError:
+            raise
         except Exception as error:
             self._reports.append(f"Extraction failed: {explain(error)}")
             return

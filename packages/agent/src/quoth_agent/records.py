@@ -163,15 +163,16 @@ def end_turn(
     tx: Transaction,
     place: Place,
     question_id: int,
+    key: str,
     answer: str,
     receipt: ContextReceipt | None,
     finished: bool,
 ) -> None:
-    """Store the answer, or as much as there is of it, with the receipt."""
+    """Store the answer, or as much as there is of it, with the receipt. A `key` is stored once."""
     if not _exists(tx, question_id):
         return
     if answer:
-        add_message(tx, place.scope, answer, place.session_id, "assistant")
+        add_message(tx, place.scope, answer, place.session_id, "assistant", key=key)
     if receipt:
         save_receipt(tx, question_id, receipt)
     if finished:

@@ -1,5 +1,6 @@
 """One turn: store the question, choose the skill, recall, answer with tools, store, extract."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -67,7 +68,9 @@ class Turn:
     _stack: Stack = ROOT
     _history: History = ()
     _hits: Sequence[Hit] = ()
+    _prefix: Request | None = None
     _receipt: ContextReceipt | None = None
+    _answer_key: str = field(default_factory=lambda: uuid.uuid4().hex)
     _speech: Speech | None = None
     _said: list[str] = field(default_factory=list)
     _started: set[str] = field(default_factory=set)
@@ -84,17 +87,20 @@ class Turn:
                 await self._control()
                 await self._recall()
                 answer = await self._answer()
+                await self._store(answer, finished=bool(answer))
             except BaseException as error:
                 await self._abandon(error)
                 raise
-            receipt = await self._end(answer)
+            if parts.extract == "waterfall":
+                await self._extract()
             data.update(output=answer, skill=self._stack[-1].skill)
         if parts.extract == "background":
             with suppress(StoreError):  # The next turn looks again.
-                await self.extractor.after_turn(self.driver, self._prefix())
+                await self.extractor.after_turn(self.driver, self._prefix)
+        assert self._receipt
         result = AgentResult(
             answer=answer,
-            receipt=receipt.to_dict(),
+            receipt=self._receipt.to_dict(),
             goal=self._stack[-1].goal,
             stack=[frame.skill for frame in self._stack],
             steps=self._steps,
@@ -151,6 +157,7 @@ class Turn:
         if parts.context != "memory":
             return
         with self._optional("Recall failed"):
+            rewords = config.use_rewrite or config.use_hyde
             self._hits = await retrieve(
                 self.driver,
                 parts.memory,
@@ -158,7 +165,7 @@ class Turn:
                 limit=recall_limit(prompts.budget),
                 exclude=[self._question_id],
                 provider=parts.provider,
-                prefix=self._prefix() if config.use_rewrite or config.use_hyde else None,
+                prefix=prompts.prefix(self._stack, self._history) if rewords else None,
                 rewriter=prompts.briefing("rewriter"),
                 counter=prompts.counter,
                 budget=prompts.budget,
@@ -190,6 +197,7 @@ class Turn:
         await self._say(None)
         if not (answer := spoken(reply, run_blocks=blocks)):
             self._notes.append("The model gave no answer")
+        self._said = [answer]
         return answer
 
     def _prepare(self, request: Request) -> Request:
@@ -205,6 +213,7 @@ class Turn:
             question_id=self._question_id,
         )
         self.prompt, self._receipt = packed.request, packed.receipt
+        self._prefix = replace(packed.prefix, tools=())
         return packed.request
 
     @contextmanager
@@ -235,34 +244,31 @@ class Turn:
             self._steps.append(result)
             await self._emit(ToolFinished(deepcopy(result)))
 
-    async def _end(self, answer: str) -> ContextReceipt:
-        parts, receipt = self.parts, self._noted()
-        assert receipt
-        ending = (parts.place, self._question_id, answer, receipt, bool(answer))
-        await parts.write(self.driver, "answer", end_turn, *ending)
-        if parts.extract == "waterfall":
-            await self.extractor.within_turn(self.driver, self._prefix())
-            if (later := self._noted()) and later != receipt:
-                receipt = later
-                await parts.write(self.driver, "receipt", save_receipt, self._question_id, receipt)
-        return receipt
+    async def _store(self, answer: str, *, finished: bool) -> None:
+        self._add_notes()
+        ending = (self._question_id, self._answer_key, answer, self._receipt, finished)
+        await self.parts.write(self.driver, "answer", end_turn, self.parts.place, *ending)
+
+    async def _extract(self) -> None:
+        await self.extractor.within_turn(self.driver, self._prefix)
+        if self._add_notes():
+            noted = (self._question_id, self._receipt)
+            await self.parts.write(self.driver, "receipt", save_receipt, *noted)
 
     async def _abandon(self, error: BaseException) -> None:
         self._notes.append(
             f"Failed: {explain(error)}" if isinstance(error, Exception) else "Stopped"
         )
-        ending = (self.parts.place, self._question_id, "".join(self._said).strip(), self._noted())
         with suppress(StoreError):  # The first error is the one to report.
-            await self.parts.write(self.driver, "answer", end_turn, *ending, False)
+            await self._store("".join(self._said).strip(), finished=False)
 
-    def _noted(self) -> ContextReceipt | None:
+    def _add_notes(self) -> bool:
+        """Move what has gone wrong so far into the receipt, and say if there was anything."""
         if self._receipt is None:
-            return None
-        self._notes += self.extractor.reports()
-        return replace(self._receipt, fallbacks=(*self._receipt.fallbacks, *self._notes))
-
-    def _prefix(self) -> Request:
-        return self.parts.prompts.prefix(self._stack, self._history)
+            return False
+        notes, self._notes = [*self._notes, *self.extractor.reports()], []
+        self._receipt = replace(self._receipt, fallbacks=(*self._receipt.fallbacks, *notes))
+        return bool(notes)
 
     @contextmanager
     def _optional(self, what: str) -> Iterator[None]:
