@@ -81,7 +81,7 @@ def test_show_puts_each_step_under_its_caller(runs):
     rows = table.splitlines()[1:]
     names = ["write", "gather", "draft", "model", "draft", "model", "Inbox.request"]
     assert [row.split()[1] for row in rows] == names
-    assert "1,200 in, 30 out" in rows[3] and '"A draft."' in rows[3]
+    assert "1,200 in, 30 out" in rows[3] and rows[3].rstrip().endswith("A draft.")
 
 
 def test_show_as_json_has_whole_results(runs):

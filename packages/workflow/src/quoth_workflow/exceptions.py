@@ -118,7 +118,6 @@ def _decode(item: list[Any]) -> Any:
 def _error_class(classes: list[list[str]]) -> type[BaseException]:
     """The class, or a stand-in if only the failed step imported it: then no handler names it."""
     found = [_imported(*address) for address in classes]
-    known: list[type[BaseException]]
     known = [kind for kind in found if kind and issubclass(kind, BaseException)]
     if known[0] is found[0]:
         return known[0]
@@ -134,7 +133,7 @@ def _address(kind: type) -> tuple[str, str]:
     return kind.__module__, kind.__qualname__
 
 
-def _imported(module: str, name: str) -> Any:
+def _imported(module: str, name: str) -> type | None:
     found = reduce(
         lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(module)
     )

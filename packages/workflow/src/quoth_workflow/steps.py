@@ -51,10 +51,8 @@ class Recorder(Scope):
 
     def __enter__(self) -> Self:
         self.marks: dict[int, Any] = {}
-        self._tokens = (
-            current_journal.set(self),
-            changed_objects.set((*changed_objects.get(), self.marks)),
-        )
+        self._outer_journal = current_journal.set(self)
+        self._outer_marks = changed_objects.set((*changed_objects.get(), self.marks))
         self.attempt.active.add(self)
         return self
 
@@ -63,8 +61,8 @@ class Recorder(Scope):
         self.attempt.active.discard(self)
         if self.attempt.on_change:
             self.attempt.on_change()
-        for token in self._tokens:
-            token.var.reset(token)
+        changed_objects.reset(self._outer_marks)
+        current_journal.reset(self._outer_journal)
 
     def key(self) -> str | None:
         """A text that stands for this step of this run."""

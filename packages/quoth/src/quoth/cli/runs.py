@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from datetime import date
 from typing import Annotated
 
 import typer
@@ -136,7 +137,7 @@ def _say_deleted(ids: list[str], to_json: bool) -> None:
         say(f"Deleted {len(ids):,} run{'' if len(ids) == 1 else 's'}.")
 
 
-def _run_row(run: RunInfo, inbox: Inbox) -> tuple[str | None, ...]:
+def _run_row(run: RunInfo, inbox: Inbox) -> tuple[object, ...]:
     detail = _short(run.error or ", ".join(_wait(step, inbox) for step in run.waits))
     started = run.created and local_time(run.created)
     return run.id, run.name, run.status, started, _tokens(run), detail
@@ -163,15 +164,16 @@ def _step_row(step: StepInfo) -> tuple[object, ...]:
     if step.kind == "model" and result:
         calls = [f"{call['name']}(…)" for call in result.get("tool_requests", ())]
         result = " ".join([result.get("text", ""), *calls]).strip()
-    shown = "" if result is None else json.dumps(result, ensure_ascii=False)
+    if not isinstance(result, str | None):
+        result = json.dumps(result, ensure_ascii=False)
     return (
         step.number,
         "  " * step.position.count(".") + step.name,
         f"{step.state}, handled" if step.handled else step.state,
-        step.started and local_time(step.started),
+        step.started and local_time(step.started).removeprefix(f"{date.today()} "),
         None if step.seconds is None else f"{step.seconds:.3f}",
         _tokens(step),
-        _short(step.error or shown or step.channel or ""),
+        _short(step.error or result or step.channel or ""),
     )
 
 
