@@ -1,6 +1,6 @@
 """How much of each question's evidence a search finds, and how much of it reaches a prompt.
 
-    python -m tests.benchmarks.recall FILE [--mode hybrid|dense|lexical] [--plain]
+    python -m tests.benchmarks.recall FILE [--mode hybrid|dense|lexical] [--plain] [--db URL]
 
 FILE is a JSON list of conversations. Each has `turns` (`id`, `session`, `at`, `role`, `speaker`,
 `text`) and `questions` (`text`, and `evidence`: ids of turns). No chat model is called.
@@ -10,6 +10,7 @@ import argparse
 import json
 import math
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -20,11 +21,11 @@ def line(turn):
     return f"{turn['speaker']}: {turn['text']}" if turn["speaker"] else turn["text"]
 
 
-def quoth(turns, questions, folder, embedder, mode):
+def quoth(turns, questions, folder, embedder, mode, db=None):
     """For each question: the turns in rank order, and those that a default prompt recalls."""
     config = RetrievalConfig(search_mode=mode)
     embedder = False if mode == "lexical" else embedder
-    with Memory(folder / "memory.db", embedder=embedder, retrieval=config) as memory:
+    with Memory(db or folder / "memory.db", folder.name, embedder, retrieval=config) as memory:
         ids = {
             memory.add(t["text"], t["session"], t["role"], t["speaker"], t["at"]): t["id"]
             for t in turns
@@ -35,6 +36,7 @@ def quoth(turns, questions, folder, embedder, mode):
                 raise SystemExit(hits.fallbacks[0])
             sent = memory.pack(question).receipt.recalled
             yield [ids[hit.message_id] for hit in hits], [ids[s.message_id] for s in sent]
+        memory.forget(scope=memory.scope)
 
 
 def lancedb(turns, questions, folder, embedder, mode):
@@ -76,7 +78,8 @@ if __name__ == "__main__":
     parser.add_argument("file")
     parser.add_argument("--mode", choices=["hybrid", "dense", "lexical"], default="hybrid")
     parser.add_argument("--plain", action="store_true", help="measure plain LanceDB instead")
+    parser.add_argument("--db", help="a Postgres URL, in place of a new SQLite file")
     options = parser.parse_args()
-    system = lancedb if options.plain else quoth
+    system = lancedb if options.plain else partial(quoth, db=options.db)
     for name, share in measure(options.file, LocalEmbedder(), system, options.mode).items():
         print(f"{name:<24}{share:>6}")

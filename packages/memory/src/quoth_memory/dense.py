@@ -6,6 +6,7 @@ scope's epoch, and work that began in an earlier epoch is not recorded.
 """
 
 import json
+import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -37,7 +38,6 @@ class DenseIndex:
         self, db: Database, scope: str, chooser: Chooser, store: VectorStore, gather: bool
     ) -> None:
         self._db = db
-        self._readonly = db._readonly
         self._scope = scope
         self.chooser = chooser
         self._store = store
@@ -50,7 +50,7 @@ class DenseIndex:
         self, texts: Sequence[str], instruct: bool, within: Filter, limit: int, notes: list[str]
     ) -> dict[int, float]:
         """Chunk ids with their similarity. The first text is a query, any others are answers."""
-        readonly = self._readonly
+        readonly = self._db.readonly
         if readonly and not (self._read_scope() or {}).get("embedder"):
             raise EmbedderError("There are no vectors yet, and this memory is only being read.")
         embedder = self._embedder()
@@ -77,7 +77,8 @@ class DenseIndex:
                 if matches(record, query):
                     found[_chunk_id(record.id)] = float(record.vector @ vector)
             break
-        return found
+        # A text may have a vector of zeros, which has no direction to compare.
+        return {chunk_id: score for chunk_id, score in found.items() if math.isfinite(score)}
 
     def index(self, progress: Progress | None = None, *, rebuild: bool = False) -> None:
         """Embed and store everything that is pending."""
@@ -88,6 +89,7 @@ class DenseIndex:
         with self._lock:
             if rebuild:
                 self._start_over(scope, describe(embedder, len(sample)))
+            self._verified = False
             self._catch_up(embedder, sample, 1, progress)
 
     def erase(
@@ -120,7 +122,7 @@ class DenseIndex:
 
     def _try_to_catch_up(self, embedder: Embedder, sample: Any) -> str | None:
         """If some chunks are left without a vector, says why."""
-        if self._readonly:
+        if self._db.readonly:
             _, rows = self._db.read_sync(self._pending, _BULK, True)
             waiting = any(row["vector"] is None for row in rows)
             return "This memory is only being read." if waiting else None
@@ -160,18 +162,23 @@ class DenseIndex:
             if json.loads(scope["embedder"] or "{}").get("name") != embedder.name:
                 raise EmbedderError("Another process has changed the embedder. Search again.")
             total = done + self._db.read_sync(_pending_count, scope) if progress else 0
-            for start in range(0, len(fresh), BATCH):
-                self._embed_rows(embedder, fresh[start : start + BATCH], len(sample))
-                if progress:
-                    progress(done + len(rows) - max(len(fresh) - start - BATCH, 0), total)
-            done += len(rows)
-            if len(rows) < gather:
-                self._write(scope, _keep_vectors, fresh)
-                self._gathered = True
-                return
-            # Were the store emptied meanwhile, new vectors would hide that the old are gone.
-            if not (hasattr(self._store, "count") and self._repair(scope, sample)):
-                self._put(scope, [_record(scope, row) for row in rows])
+            try:
+                for start in range(0, len(fresh), BATCH):
+                    self._embed_rows(embedder, fresh[start : start + BATCH], len(sample))
+                    if progress:
+                        progress(done + len(rows) - max(len(fresh) - start - BATCH, 0), total)
+                done += len(rows)
+                if len(rows) < gather:
+                    self._gathered = True
+                    return
+                # Were the store emptied meanwhile, new vectors would hide that the old are gone.
+                if len(rows) < BATCH or not self._repair(scope, sample):
+                    self._put(scope, [_record(scope, row) for row in rows])
+                fresh = []
+            finally:
+                # Also when the embedder or the store fails, so that no vector is paid for twice.
+                if made := [row for row in fresh if row["vector"] is not None]:
+                    self._write(scope, _keep_vectors, made)
 
     @staticmethod
     def _embed_rows(embedder: Embedder, rows: Sequence[Row], dimensions: int) -> None:

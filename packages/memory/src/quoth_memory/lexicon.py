@@ -82,7 +82,7 @@ class _Gin:
     def create(self) -> None:
         self._tx.define(
             """CREATE INDEX quoth_memory_chunks_by_term ON quoth_memory_chunks
-                USING gin (string_to_array(terms, ' '))"""
+                USING gin (string_to_array(terms, ' ')) WITH (gin_pending_list_limit = 256)"""
         )
 
     def add(self, scope_id: int, entries: Entries) -> None:

@@ -12,7 +12,7 @@ from .words import terms
 
 Reason: TypeAlias = Literal["budget", "weak", "duplicate", "in history"]
 
-_WEAK = 0.3  # Of the best hit's score.
+_WEAK = 0.35  # Of the best hit's score.
 _HEADING = "Retrieved memory (oldest first):"
 _STATUS = {None: "", "outdated": " (corrected later)", "latest": " (latest)"}
 

@@ -5,14 +5,17 @@ import os
 from quoth_store._internal import Database
 
 from .lance import LanceVectorStore
+from .pgvector import PgVectorStore
 from .types import VectorStore
 from .volatile import VolatileVectorStore
 
 
 def default_store(db: Database, vector_path: str | os.PathLike[str] | None) -> VectorStore:
-    """The folder that was named, else one beside the database's file, else this process."""
+    """The folder that was named, else pgvector, a folder beside the file, or this process."""
     if vector_path is not None:
         return LanceVectorStore(vector_path)
-    if db.kind == "sqlite" and db.name != ":memory:":
+    if db.kind == "postgres":
+        return PgVectorStore(db)
+    if db.name != ":memory:":
         return LanceVectorStore(f"{db.name}.vectors")
     return VolatileVectorStore()

@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
+from quoth_core import QuothError
 from quoth_core._internal import InputError
 
 from .types import Time
@@ -72,4 +73,5 @@ def digest(*parts: Any) -> str:
 
 def explain(error: Exception) -> str:
     """The detail of a fallback, on one line."""
-    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    words = str(error) if isinstance(error, QuothError) else f"{type(error).__name__}: {error}"
+    return " ".join(words.split())[:300]
