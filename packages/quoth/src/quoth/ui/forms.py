@@ -12,6 +12,7 @@ from .fields import ABSENT, Field, Path, fields_of
 from .inputs import Submission, read_json
 from .wording import json_text
 
+_NEEDED = "This needs an answer."
 _TYPED = ("text", "json", "integer", "number")
 _INTEGER = re.compile(r"[+-]?\d{1,4000}")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -49,7 +50,10 @@ class Form:
             known = max(length for length in range(len(path) + 1) if path[:length] in fields)
             inside = ".".join(map(str, path[known:]))
             text = f"{inside}: {message}" if inside else message[:1].upper() + message[1:]
-            self.errors.setdefault(fields[path[:known]].name, f"{text.rstrip('.')}.")
+            field = fields[path[:known]]
+            if field.kind == "text" and not self.typed.get(field.name):
+                text = _NEEDED
+            self.errors.setdefault(field.name, f"{text.rstrip('.')}.")
 
     def _read(self, field: Field) -> Any:
         text = self.typed.get(field.name, "")
@@ -67,7 +71,7 @@ class Form:
             if text := text.strip():
                 return _parse(field, text)
             if field.required and not field.nullable:
-                raise ValueError("Choose one." if field.options else "This needs an answer.")
+                raise ValueError("Choose one." if field.options else _NEEDED)
         except ValueError as error:
             self.errors[field.name] = str(error)
             return ABSENT

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from quoth_store._internal import Database, Transaction
+from quoth_store._internal import Database, Schema, Transaction
 
 from .._extras import installed, need
 from .inputs import choice_in, number_in, text_in
@@ -43,12 +43,12 @@ def segments(receipt: "ContextReceipt") -> list[Segment]:
     return [part for part in parts if part.tokens]
 
 
-def _open(request: Request) -> Database:
+def _open(request: Request, *more: Schema) -> Database:
     """The database, for one page only: the first message may make its tables at any time."""
     need("memory", "The package that reads memory")
     from quoth_memory._internal import SCHEMA
 
-    return Database(site_of(request).location, SCHEMA, readonly=True)
+    return Database(site_of(request).location, SCHEMA, *more, readonly=True)
 
 
 def scopes(request: Request) -> Response:
@@ -112,7 +112,7 @@ def _calls(request: Request, messages: Sequence["StoredMessage"]) -> dict[int, l
     from quoth_agent._internal import SCHEMA, read_calls
 
     questions = [message.id for message in messages if message.role == "user"]
-    with Database(site_of(request).location, SCHEMA, readonly=True) as db:
+    with _open(request, SCHEMA) as db:  # Apart, since it reads as empty if no agent has used it.
         calls = db.read_sync(read_calls, questions)
     unmatched: list[Any] = []
     for message in messages:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from quoth_workflow._internal import StepInfo
 
-WAITS = ("request", "message", "approval", "sleep")
+_WAITS = ("request", "message", "approval", "sleep")
 
 _LONGEST_IDLE = 0.25
 """The most that a stretch without work takes up, beside all the work together."""
@@ -20,8 +20,8 @@ class Row(NamedTuple):
     """A step, and its bar's `left` edge and `width` in percent."""
 
     step: "StepInfo"
-    depth: int
-    is_branch: bool
+    lanes: tuple[bool, ...]
+    """For each step around it, outermost first, whether its steps run in parallel."""
     state: str
     look: str
     left: float
@@ -58,7 +58,7 @@ class Timeline:
     def _works(self, step: "StepInfo") -> bool:
         in_progress = self._owned and step.state == "running"
         is_leaf = not self._inside[step.position]
-        return is_leaf and step.kind not in WAITS and (step.seconds is not None or in_progress)
+        return is_leaf and step.kind not in _WAITS and (step.seconds is not None or in_progress)
 
     def _axis(self, steps: Sequence["StepInfo"]) -> dict[float, float]:
         """Where each start and end is drawn, in percent."""
@@ -82,15 +82,15 @@ class Timeline:
 
     def _row(self, step: "StepInfo") -> Row:
         left, right = (self._places[moment] for moment in self._extent(step))
-        around = self._by_position.get(self._parent(step))
+        parts = step.position.split(".")
+        around = (self._by_position.get(".".join(parts[:n])) for n in range(1, len(parts)))
         state = "stopped" if step.state == "running" and not self._owned else step.state
         if step.state == "running" and self._holds_a_wait(step):
             state = "waiting"
-        look = "model" if step.kind == "model" else "wait" if step.kind in WAITS else "work"
+        look = "model" if step.kind == "model" else "wait" if step.kind in _WAITS else "work"
         return Row(
             step,
-            depth=step.position.count("."),
-            is_branch=around is not None and around.kind == "gather",
+            lanes=tuple(other is not None and other.kind == "gather" for other in around),
             state=state,
             look="holder" if self._inside[step.position] else look,
             left=round(min(left, 100 - _THINNEST), 1),

@@ -54,6 +54,8 @@ async function send(form, submitter) {
   const fresh = page.getElementById(card.id);
   if (!fresh) return complain(form, page.getElementById("failure")?.textContent ?? "That failed.");
   fresh.dataset.touched = "";
+  // It keeps its height, so that the second half of a double click cannot reach the next card.
+  if (!fresh.querySelector("form")) fresh.style.minHeight = `${card.offsetHeight}px`;
   card.replaceWith(fresh);
   (fresh.querySelector("[aria-invalid]") ?? fresh).focus();
   byId("announcer").textContent = fresh.querySelector(".side .notice")?.textContent ?? "";
@@ -79,13 +81,17 @@ document.addEventListener("input", ({ target }) => {
   const card = target.closest(".request");
   if (card) card.dataset.touched = "";
   if (target.name === "by") {
-    localStorage.setItem("quoth-name", target.value);
     for (const other of all("[name=by]")) if (other !== target) other.value = target.value;
+    localStorage.setItem("quoth-name", target.value);
   }
 });
 
 function fillNames() {
-  for (const input of all("[name=by]")) input.value ||= localStorage.getItem("quoth-name") ?? "";
+  try {
+    for (const input of all("[name=by]")) input.value ||= localStorage.getItem("quoth-name") ?? "";
+  } catch {
+    // A browser that blocks cookies blocks storage too.
+  }
 }
 
 // Live updates
