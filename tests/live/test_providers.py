@@ -1,6 +1,7 @@
 """All four wire formats, and LiteLLM, against a real Ollama."""
 
 import os
+from itertools import pairwise
 
 import pytest
 from pydantic import BaseModel
@@ -131,7 +132,7 @@ def test_ollama_never_cuts_a_prompt(make):
             provider.turn(Request(messages))
 
 
-@pytest.mark.parametrize(("first", "second"), zip(KINDS, [*KINDS[1:], KINDS[0]], strict=True))
+@pytest.mark.parametrize(("first", "second"), list(pairwise([*KINDS, KINDS[0]])))
 def test_a_tool_call_is_answered_through_another_format(make, ollama, first, second):
     question = Message("user", "What is the weather in Oslo?")
     *_, reply = make(first, ollama.tool_model).stream(Request((question,), (WEATHER,)))
