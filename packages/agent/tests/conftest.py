@@ -69,8 +69,10 @@ def embedder():
 
 
 @pytest.fixture
-def agent():
+def agent(request):
     """Makes agents that search by word alone, and closes them."""
+    if "location" in request.fixturenames:
+        request.getfixturevalue("location")  # So that it is dropped after they have closed.
     made = []
 
     def make(provider, tools=None, **options):

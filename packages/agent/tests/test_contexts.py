@@ -45,7 +45,7 @@ def test_a_summary_that_fails_is_made_up_for_later(agent, model):
     chat = agent(provider, context="summarize", max_messages=4, budget=1200)
     for number in range(15):
         result = chat.ask(f"Note N{number}. " + "Rain again. " * 20)
-    assert result["receipt"]["fallbacks"] == ["The summary failed: ProviderError: down"]
+    assert result["receipt"]["fallbacks"] == ["The summary failed: down"]
     assert notes(provider) == [12, 13, 14]
     provider.scripts["summary"] = summarizer
     chat.ask("Note N15")

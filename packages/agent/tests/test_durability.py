@@ -75,7 +75,7 @@ def test_a_session_goes_on_after_a_restart(agent, model, skills, location):
     assert (second.stack, second.goal) == (["converse", "sums"], "count the zebras")
     assert second.last_receipt.to_dict() == receipt
     second.ask("Again?")
-    assert "Twice 7319?\n14638" in provider.read() and "Show no working." in provider.read()
+    assert all(said in provider.read() for said in ("Twice 7319?", "14638", "Show no working."))
     question = second.memory.messages()[0]
     with Database(location, MEMORY_SCHEMA, SCHEMA, readonly=True) as db:
         [call] = db.read_sync(read_calls, [question.id])[question.id]

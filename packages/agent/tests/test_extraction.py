@@ -94,7 +94,7 @@ def test_a_failure_in_the_background_shows_next_turn_and_is_picked_up_after_a_re
     talk(first, 7)
     with pytest.raises(ProviderError):
         first.flush()
-    assert talk(first, 1)["receipt"]["fallbacks"] == ["Extraction failed: ProviderError: down"]
+    assert talk(first, 1)["receipt"]["fallbacks"] == ["Extraction failed: down"]
     first.close()
     with agent(model(extract=[{"facts": [MISO]}]), state_path=location) as second:
         talk(second, 1)

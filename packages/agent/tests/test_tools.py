@@ -77,9 +77,33 @@ def test_a_huge_output_is_cut_to_the_budget(agent, model, profile, call):
     assert [cut["section"] for cut in receipt["cuts"]] == ["steps"]
 
 
-def test_a_result_can_be_recalled_in_a_later_turn(agent, model, pay):
-    chat = agent(provider := model([PAY, "Done."]), [pay])
+@pytest.mark.parametrize("profile", ["default", "native"])
+def test_the_history_shows_earlier_calls_as_they_were_made(agent, model, pay, paid, profile):
+    call = PAY if profile == "default" else tool_call("pay", amount=5)
+    chat = agent(provider := model([call, "Done."]), [pay], profile=profile, control="always")
     chat.ask("Pay 5.")
+    then = chat.last_prompt.messages
+    receipt = chat.ask("Which receipt was it?")["receipt"]
+    now = chat.last_prompt.messages
+    assert [(m.role, m.text) for m in now[:4]] == [(m.role, m.text) for m in then]
+    assert "Receipt R-1" in str(now[3]) and paid == [5]
+    assert receipt["total_tokens"] == Counter().request(chat.last_prompt)
+    assert not any(message.tool_requests for message in provider.calls["control"][-1].messages)
+
+
+def test_the_history_never_begins_in_the_middle_of_a_turn(agent, model, pay):
+    provider = model([PAY, "Done."] * 25)
+    chat = agent(provider, [pay], budget=900, extract="off")
+    for _ in range(25):
+        chat.ask("Pay 5.")
+    assert all(r.messages[1].text.endswith("Pay 5.") for r in provider.requests)
+    assert len(chat.last_prompt.messages) < 40
+
+
+def test_a_result_can_be_recalled_once_it_has_left_the_history(agent, model, pay, chatter):
+    chat = agent(provider := model([PAY, "Done."]), [pay], extract="off")
+    chat.ask("Pay 5.")
+    chatter(chat)
     chat.ask("Which receipt was it?")
     assert "- pay: Receipt R-1" in provider.read()
 

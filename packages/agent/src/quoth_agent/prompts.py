@@ -13,12 +13,12 @@ from typing import Any, Literal, TypeVar
 from quoth_core import Message, Request, ToolRequest, ToolResult
 from quoth_memory import Budget, BudgetError, Packed
 from quoth_memory._internal import Counter, pack
-from quoth_memory.types import Hit, Hits
+from quoth_memory.types import Hit, Hits, StoredMessage
 from quoth_tools import Tool
 from quoth_tools._internal import capped, instructions, write_block, write_results
 
-from .profile import Demo, Profile
-from .records import History
+from .profile import Profile
+from .records import History, Question
 from .replies import disarmed
 from .skillfiles import file_reader
 from .skills import SkillRegistry
@@ -27,6 +27,8 @@ from .stack import MAX_GOAL, Stack, decision_schema
 Text = TypeVar("Text", Message, Hit)
 
 _SHOWN_TO_CONTROLLER = 600
+_PAST_CALLS = 3
+_PAST_RESULT = 400
 _ACTIONS = (
     'Actions: "keep" the active skill, "push" another for a new task, "replace" the active one '
     'if its task is dropped, or "pop" it if its task is done.'
@@ -130,17 +132,20 @@ class Prompts:
         tools = self.tools_for(stack)
         skill = self.skills[stack[-1].skill]
         system = [self.system, self.profile.instructions("converse"), skill.prompt]
-        if tools and self.profile.tool_calls == "blocks":
+        if self.profile.tool_calls == "native":
+            tools = tools if parts.get("tools") else {}  # Some servers refuse calls of no tool.
+        elif tools:
             system.append(instructions(tools.values()))
-        return pack(
+        packed = pack(
             question,
             system=_joined(system),
             demos=tuple(self._demos(tools)),
-            history=history,
+            history=list(self._past(history, tools)),
             budget=self.budget,
             counter=self.counter,
             **parts,
         )
+        return replace(packed, request=_sendable(packed.request), prefix=_sendable(packed.prefix))
 
     def _demos(self, tools: Mapping[str, Tool]) -> Iterator[Message]:
         """As real turns, because a small model learns nothing from a description of one."""
@@ -148,20 +153,44 @@ class Prompts:
             if all(step.name in tools for step in demo.steps):
                 hits = as_hits(demo.input.memory)
                 yield pack(demo.input.message, hits=hits, counter=self.counter).request.messages[-1]
-                yield from self._steps(demo, number, tools)
+                for at, step in enumerate(demo.steps):
+                    call = ToolRequest(id="", name=step.name, arguments=step.arguments)
+                    yield from self._step(f"demo{number:03}{at:02}", call, step.result, tools)
                 yield Message("assistant", demo.reply)
 
-    def _steps(self, demo: Demo, number: int, tools: Mapping[str, Tool]) -> Iterator[Message]:
-        for at, step in enumerate(demo.steps):
-            call_id = f"demo{number:03}{at:02}"  # Nine letters and digits suit every server.
-            call = ToolRequest(id=call_id, name=step.name, arguments=step.arguments)
-            result = ToolResult(request=call, content=step.result, is_error=False)
-            if self.profile.tool_calls == "blocks":
-                yield Message("assistant", write_block([call], tools))
-                yield Message("user", write_results([result]))
-            else:
-                yield Message("assistant", tool_requests=(call,))
-                yield Message("tool", tool_results=(result,))
+    def _past(
+        self, history: History, tools: Mapping[str, Tool]
+    ) -> Iterator[StoredMessage | Message]:
+        """With the calls that worked. Answers that come from nowhere teach a model to guess."""
+        for message in history:
+            yield message
+            if isinstance(message, Question):
+                calls = [c for c in message.calls if c["request"]["name"] in tools]
+                for at, call in enumerate([c for c in calls if not c["is_error"]][-_PAST_CALLS:]):
+                    result = disarmed(capped(call["content"], _PAST_RESULT))
+                    yield from self._step(f"{message.id:08}{at}", call["request"], result, tools)
+
+    def _step(
+        self, call_id: str, call: ToolRequest, content: str, tools: Mapping[str, Tool]
+    ) -> Iterator[Message]:
+        """A call and its result. An id of nine letters and digits suits every server."""
+        call = ToolRequest(id=call_id, name=call["name"], arguments=call["arguments"])
+        result = ToolResult(request=call, content=content, is_error=False)
+        if self.profile.tool_calls == "blocks":
+            yield Message("assistant", write_block([call], tools))
+            yield Message("tool", write_results([result]))
+        else:
+            yield Message("assistant", tool_requests=(call,))
+            yield Message("tool", tool_results=(result,))
+
+
+def _sendable(request: Request) -> Request:
+    """A run block's result is sent as the user's. Packed as that, it could begin the history."""
+    messages = (
+        replace(message, role="user") if message.role == "tool" and message.text else message
+        for message in request.messages
+    )
+    return replace(request, messages=tuple(messages))
 
 
 def as_hits(lines: Sequence[str]) -> list[Hit]:

@@ -1,8 +1,8 @@
 """Reads and writes what a turn leaves in the database. Each function is one transaction's work."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -41,6 +41,13 @@ class Place(NamedTuple):
     session_id: str
 
 
+@dataclass(frozen=True)
+class Question(StoredMessage):
+    """A user's message that was answered with these tool calls."""
+
+    calls: Sequence[ToolResult]
+
+
 class Beginning(NamedTuple):
     """What a turn starts from. `in_doubt` are the tools that the turn before left possibly done."""
 
@@ -54,36 +61,37 @@ def begin_turn(tx: Transaction, place: Place, text: str) -> Beginning:
     """Store the question, and read what came before it."""
     question_id = add_message(tx, place.scope, text, place.session_id)
     stored = read_history(tx, *place, before=question_id)
-    unfinished = _unfinished(tx, stored)
+    asked = [message.id for message in stored if message.role == "user"]
+    sql = "SELECT question_id FROM quoth_agent_unfinished WHERE question_id IN ({})"
+    unfinished = {question for (question,) in _about(tx, sql, asked)}
     tx.execute("INSERT INTO quoth_agent_unfinished (question_id) VALUES (?)", question_id)
-    last = next((message.id for message in reversed(stored) if message.role == "user"), 0)
-    in_doubt = [c["request"]["name"] for c in unfinished.get(last, ()) if _in_doubt(c)]
-    return Beginning(question_id, read_stack(tx, *place), _annotated(stored, unfinished), in_doubt)
+    calls = read_calls(tx, asked)
+    last = calls[asked[-1]] if asked else []
+    in_doubt = [call["request"]["name"] for call in last if call["content"] == INTERRUPTED]
+    history = list(_with_calls(stored, calls, unfinished))
+    return Beginning(question_id, read_stack(tx, *place), history, in_doubt)
 
 
-def _unfinished(tx: Transaction, messages: Sequence[StoredMessage]) -> dict[int, list[ToolResult]]:
-    ids = {message.id for message in messages}
-    sql = "SELECT question_id FROM quoth_agent_unfinished WHERE question_id >= ?"
-    rows = tx.tuples(sql, min(ids)) if ids else []
-    return read_calls(tx, [question_id for (question_id,) in rows if question_id in ids])
+def _about(tx: Transaction, sql: str, ids: Sequence[int]) -> list[tuple[Any, ...]]:
+    return tx.tuples(sql.format(", ".join("?" * len(ids))), *ids) if ids else []
 
 
-def _in_doubt(call: ToolResult) -> bool:
-    return call["content"] == INTERRUPTED
-
-
-def _annotated(stored: Sequence[StoredMessage], unfinished: dict[int, list[ToolResult]]) -> History:
-    """Say what became of each unfinished turn, or the model would do its work a second time."""
-    history: list[StoredMessage | Message] = []
+def _with_calls(
+    stored: Sequence[StoredMessage], calls: dict[int, list[ToolResult]], unfinished: set[int]
+) -> Iterator[StoredMessage | Message]:
+    """An unfinished turn gets a note of its calls, or the model would make them a second time."""
     note = None
     for message in stored:
         if note and message.role == "assistant":
             message = replace(message, text=f"{message.text}\n{note}")
         elif note:
-            history.append(Message("assistant", note))
-        history.append(message)
-        note = _note(unfinished[message.id]) if message.id in unfinished else None
-    return [*history, Message("assistant", note)] if note else history
+            yield Message("assistant", note)
+        note = _note(calls[message.id]) if message.id in unfinished else None
+        if not note and calls.get(message.id):
+            message = Question(**vars(message), calls=calls[message.id])
+        yield message
+    if note:
+        yield Message("assistant", note)
 
 
 def _note(calls: Sequence[ToolResult]) -> str:
@@ -143,20 +151,15 @@ def save_call(
 
 def read_calls(tx: Transaction, question_ids: Sequence[int]) -> dict[int, list[ToolResult]]:
     """The tool calls of these turns. One with no result on record says that it is possibly done."""
-    sql = """SELECT c.request, m.text, c.is_error FROM quoth_agent_calls c
+    sql = """SELECT c.question_id, c.request, m.text, c.is_error FROM quoth_agent_calls c
         LEFT JOIN quoth_memory_messages m ON m.id = c.result_id
-        WHERE c.question_id = ? ORDER BY c.id"""
-    return {
-        question_id: [
-            ToolResult(
-                request=json.loads(request),
-                content=INTERRUPTED if text is None else text,
-                is_error=bool(is_error),
-            )
-            for request, text, is_error in tx.tuples(sql, question_id)
-        ]
-        for question_id in question_ids
-    }
+        WHERE c.question_id IN ({}) ORDER BY c.id"""
+    calls: dict[int, list[ToolResult]] = {question_id: [] for question_id in question_ids}
+    for question_id, request, text, failed in _about(tx, sql, question_ids):
+        content = INTERRUPTED if text is None else text
+        call = ToolResult(request=json.loads(request), content=content, is_error=bool(failed))
+        calls[question_id].append(call)
+    return calls
 
 
 def end_turn(

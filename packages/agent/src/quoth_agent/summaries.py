@@ -38,7 +38,7 @@ class Summary:
             self.text, self.last, self.count = "", 0, 0  # It may repeat what has been forgotten.
         recent = self.after(history)
         receipt = parts.prompts.answer(stack, message, recent, summary=self.text).receipt
-        fitting = min(parts.max_messages, len(recent) - receipt.evicted)
+        fitting = min(parts.max_messages, max(len(recent) - receipt.evicted, 0))
         kept = latest(recent, fitting // 2) if fitting < len(recent) else recent
         # From the database, for the messages that left the window while a summary was failing.
         between = (self.last, _end(history, kept))

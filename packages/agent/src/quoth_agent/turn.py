@@ -213,7 +213,8 @@ class Turn:
             question_id=self._question_id,
         )
         self.prompt, self._receipt = packed.request, packed.receipt
-        self._prefix = replace(packed.prefix, tools=())
+        # Extraction is offered no tools, so it could not reuse a prompt that begins with some.
+        self._prefix = None if packed.prefix.tools else packed.prefix
         return packed.request
 
     @contextmanager
