@@ -69,7 +69,7 @@ def filled(sample, database):
 
 @pytest.fixture
 def visit(browser, database):
-    """Opens a page. A script's error, a breach of the policy or a foreign address fails the test."""
+    """Opens a page. A script error, a breach of the policy or a foreign address fails the test."""
     faults, urls = [], []
     with ExitStack() as stack:
 
@@ -226,7 +226,8 @@ def test_typing_outlives_new_requests_other_answers_and_a_lost_connection(filled
     assert filled.get(free.channel).reply == "Crows."
 
 
-def test_a_reply_that_the_program_refuses_opens_the_card_again(visit, program):
+@pytest.mark.parametrize("alone", [False, True], ids=["in the list", "on its own page"])
+def test_a_reply_that_the_program_refuses_opens_the_card_again(visit, program, alone):
     page = visit()
     waiting = program("""
         from typing import Annotated
@@ -244,6 +245,8 @@ def test_a_reply_that_the_program_refuses_opens_the_card_again(visit, program):
             except ValidationError:
                 pass
     """)
+    if alone:
+        page.goto(page.locator(".request a.id").get_attribute("href"))
     number = page.get_by_label("Reply", exact=True)
     number.fill("7")
     number.press("Enter")

@@ -56,8 +56,8 @@ def create_app(
     Args:
         database: A path, or a Postgres URL. A file that does not exist is created.
         token: Lets in whoever signs in with it, or sends it as a bearer token.
-        authenticate: Your own login: a function, sync or async, of a Starlette `Request`. It returns
-            the person's name, which is stored with their answers, or None to refuse them.
+        authenticate: Your own login: a function, sync or async, of a Starlette `Request`. It
+            returns the person's name, which is stored with their answers, or None to refuse them.
         vector_path: Where memory keeps its vectors, if that is not beside the database.
     """
     site = Site(database, None if token is None else Token(token), vector_path)

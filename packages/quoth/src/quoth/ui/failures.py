@@ -17,13 +17,14 @@ from quoth_inbox import (
 
 from .rendering import as_json, is_for_programs, render
 
-_KINDS = [
-    (UnknownChannelError, 404),
-    ((AlreadyAnsweredError, RequestWithdrawnError), 409),
-    (InboxError, 422),
-    (InputError, 400),
-    (MissingExtraError, 501),
-]
+_STATUSES = {
+    UnknownChannelError: 404,
+    AlreadyAnsweredError: 409,
+    RequestWithdrawnError: 409,
+    InboxError: 422,
+    InputError: 400,
+    MissingExtraError: 501,
+}
 # The API's code, and the page's heading.
 NAMES = {
     400: ("bad_request", "That could not be read"),
@@ -47,7 +48,7 @@ def respond_to(request: Request, error: Exception) -> Response:
         if status in (404, 405) and message == HTTPStatus(status).phrase:
             message = f"This address takes no {request.method} request. Check it."
     else:
-        status = next((status for kind, status in _KINDS if isinstance(error, kind)), 503)
+        status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 503)
         message, headers = str(error), None
     code, title = NAMES.get(status) or NAMES[403]  # `authenticate` may raise any status.
     if is_for_programs(request):

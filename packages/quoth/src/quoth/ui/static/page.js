@@ -53,7 +53,7 @@ async function send(form, submitter) {
   }
   const fresh = page.getElementById(card.id);
   if (!fresh) return complain(form, page.getElementById("failure")?.textContent ?? "That failed.");
-  fresh.dataset.touched = "";
+  if (fresh.querySelector("[role=alert]")) fresh.dataset.touched = "";
   // It keeps its height, so that the second half of a double click cannot reach the next card.
   if (!fresh.querySelector("form")) fresh.style.minHeight = `${card.offsetHeight}px`;
   card.replaceWith(fresh);
@@ -108,15 +108,17 @@ async function markClosed(card) {
   badge.textContent = status === "withdrawn" ? "Withdrawn" : `Answered ${by ? `by ${by}` : "elsewhere"}`;
 }
 
+const holdsTyping = (card) => "touched" in card.dataset && card.querySelector("form");
+
 async function mergeCards(list, page) {
-  const waiting = all("#cards > .request", page);
+  const waiting = all("#cards > [data-status=pending]", page);
   const ids = new Set(waiting.map((card) => card.id));
   const added = waiting.filter((card) => !byId(card.id));
   for (const card of waiting.filter((card) => byId(card.id))) {
     const known = byId(card.id);
     if (known.dataset.edition === card.dataset.edition) continue;
     // The program refused a reply, so the request is open again.
-    if (!("touched" in known.dataset && known.querySelector("form"))) {
+    if (!holdsTyping(known)) {
       const focused = known.contains(document.activeElement);
       known.replaceWith(card);
       if (focused) card.focus();
@@ -129,7 +131,7 @@ async function mergeCards(list, page) {
   if (added.length) byId("announcer").textContent = `${added.length} more waiting.`;
   for (const card of all(".request", list).filter((card) => !ids.has(card.id))) {
     if (card.dataset.status === "pending") await markClosed(card);
-    else if (document.hidden && !("touched" in card.dataset && card.querySelector("form"))) card.remove();
+    else if (document.hidden && !holdsTyping(card) && !list.matches(".single")) card.remove();
   }
 }
 
@@ -173,7 +175,7 @@ for (;;) {
     wake = resolve;
     setTimeout(resolve, document.hidden ? POLL_HIDDEN_MS : POLL_MS);
   });
-  if (document.querySelector("[data-live]")) {
+  if (document.querySelector("[data-live], #cards")) {
     const trouble = await update().catch(() => "The server is not answering. Trying again.");
     const notice = byId("offline");
     if (notice.textContent !== trouble) Object.assign(notice, { textContent: trouble, hidden: !trouble });

@@ -1,0 +1,88 @@
+"""Time to serve each page of `quoth ui` with 100,000 rows of each kind, beside 1,000.
+
+Real programs write the first requests, runs and steps, and those rows are then repeated.
+"""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from starlette.testclient import TestClient
+
+from quoth.ui import create_app
+from quoth_memory import _internal as memory
+from quoth_memory.facts import add_claims
+from quoth_store._internal import Database
+
+from ..live.browser_sample import fill
+from .rounds import compare, timed
+
+SIZES = (1_000, 100_000)
+MEMORY = "scope=travel"
+PAGES = {
+    "Waiting requests": "/",
+    "Waiting requests, from the middle": "/?after={middle:016x}",
+    "Answered requests": "/requests",
+    "API": "/api/requests?after={middle:016x}",
+    "Runs": "/runs",
+    "Runs that wait": "/runs?status=waiting",
+    "Runs that stopped, of which there are none": "/runs?status=stopped",
+    "Timeline": "/run?id=release-4.0",
+    "Timeline, from the middle": "/run?id=release-4.0&after={middle}",
+    "Conversations": f"/memory/conversations?{MEMORY}",
+    "Conversation": f"/memory/conversation?{MEMORY}&session=long",
+    "Conversation, at a message": f"/memory/conversation?{MEMORY}&message={{middle}}",
+    "Facts": f"/memory/facts?{MEMORY}",
+    "Search": f"/memory/search?{MEMORY}&q=which+parcel+went+to+depot+7",
+}
+
+
+def repeat(tx, table, where, changes):
+    """Add a copy of one row for each of `changes`."""
+    row = tx.row(f"SELECT * FROM {table} WHERE {where}")
+    sql = f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})"
+    tx.execute_many(sql, (list((row | change).values()) for change in changes))
+
+
+def grow(tx, size):
+    numbers = range(100, 100 + size)
+    for half, status in enumerate(("pending", "answered")):
+        copies = ({"id": None, "channel": f"{n:016x}"} for n in numbers[half::2])
+        repeat(tx, "quoth_requests", f"status = '{status}'", copies)
+    for half, run in enumerate(("release-4.2", "release-4.1")):
+        copies = ({"id": f"run-{n}", "created": 2e9 + n} for n in numbers[half::2])
+        repeat(tx, "quoth_runs", f"id = '{run}'", copies)
+    finished = "run = (SELECT token FROM quoth_runs WHERE id = 'release-4.0') AND kind = 'call'"
+    repeat(tx, "quoth_steps", finished, ({"number": n, "path": f"0.{n}"} for n in numbers))
+
+    scope_id, _ = memory.open_session(tx, "travel", "long")
+    asked = [m.id for m in memory.read_messages(tx, "travel", "autumn")]
+    receipt, *_ = memory.read_receipts(tx, "travel", asked).values()
+    for n in range(size):
+        text = f"Parcel {n} went to depot {n % 97}."
+        session = f"short-{n}" if n % 10 == 9 else "long"
+        message = memory.add_message(tx, "travel", text, session)
+        if n % 2:
+            memory.save_receipt(tx, message, receipt)
+        if n % 10 == 0:
+            add_claims(tx, scope_id, [memory.Claim(message, f"parcel {n}", text, text)])
+
+
+def getter(client, path):
+    return timed(lambda: client.get(path).raise_for_status(), repeat=3)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        clients = {}
+        for size in SIZES:
+            fill(path := Path(folder, f"{size}.db"))
+            with Database(path) as db:
+                db.write_sync(grow, size)
+            client = TestClient(create_app(path), "http://localhost", client=("127.0.0.1", 1))
+            clients[size] = stack.enter_context(client)
+        for title, page in PAGES.items():
+            compare(
+                title,
+                {f"{n:,} rows": getter(c, page.format(middle=n // 2)) for n, c in clients.items()},
+            )
