@@ -1,0 +1,104 @@
+"""`quoth worker`: takes an app's runs from Temporal until it is told to stop."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from quoth_core._internal import InputError
+from quoth_workflow.temporal import App
+
+from .terminal import note
+
+app = typer.Typer(add_completion=False)
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+@app.command()
+def worker(
+    target: Annotated[
+        str, typer.Argument(metavar="MODULE[:NAME]", help="Where the App is. NAME is `app`.")
+    ],
+    slots: Annotated[int, typer.Option(min=1, help="Runs in progress at once.")] = 10,
+    grace: Annotated[
+        float, typer.Option(min=0, help="Seconds that those get once it is told to stop.")
+    ] = 25,
+) -> None:
+    """Run an app's workflows for Temporal. SIGTERM or Ctrl-C stops it gracefully."""
+    with _load(target) as application, _logging():
+        asyncio.run(_work(application, slots, grace))
+
+
+def _load(target: str) -> App:
+    module, _, name = target.partition(":")
+    module = module.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise InputError(f"{target!r} is not a module. Write it as in myproject.runs:app.")
+    sys.path.insert(0, os.getcwd())
+    try:
+        found = getattr(import_module(module), name or "app", None)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(
+            f"There is no module {module!r}. Run this in its folder, or install its project."
+        ) from None
+    if not isinstance(found, App):
+        raise InputError(
+            f"{module} has no quoth.temporal.App called {name or 'app'!r}. "
+            f"Name yours, as in {module}:NAME."
+        )
+    return found
+
+
+async def _work(application: App, slots: int, grace: float) -> None:
+    loop = asyncio.get_running_loop()
+    working = asyncio.create_task(application.work(slots=slots, grace=grace))
+
+    def stop() -> None:
+        note(f"Stopping within {grace:g} seconds. A second signal ends it at once.")
+        working.cancel()
+
+    def on_signal(*_: object) -> None:
+        for number in _STOPS:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop)
+
+    before = {number: signal.signal(number, on_signal) for number in _STOPS}
+    try:
+        with suppress(asyncio.CancelledError):
+            await working
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    """Log to stderr, unless the app's module has set logging up."""
+    root, ours, handler = logging.getLogger(), logging.getLogger("quoth.temporal"), _Notes()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    # The SDK would repeat each failed attempt, with a traceback that says nothing of the run.
+    handler.addFilter(lambda r: r.name != "temporalio.activity" or r.levelno >= logging.ERROR)
+    level = ours.level
+    if not root.handlers:
+        root.addHandler(handler)
+        ours.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+        ours.setLevel(level)
