@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from . import memory as memory
     from . import prompts as prompts
     from . import providers as providers
+    from . import temporal as temporal
     from . import testing as testing
     from . import tools as tools
 
@@ -56,5 +57,5 @@ _lazy.export(
         "quoth_agent": "Agent AgentResult Profile Skill SkillRegistry",
         "quoth_observe": "Instrumentation instrument",
     },
-    submodules=("memory", "prompts", "providers", "testing", "tools"),
+    submodules=("memory", "prompts", "providers", "temporal", "testing", "tools"),
 )
