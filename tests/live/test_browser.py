@@ -158,6 +158,41 @@ def test_answers_in_the_browser_let_a_workflow_in_another_process_finish(visit, 
     expect(timeline.locator("summary:focus")).to_contain_text("Inbox.request")
 
 
+def test_a_real_models_draft_is_approved_and_found_again_by_meaning(ollama, visit, program):
+    page = visit()
+    waiting = program(f"""
+        from quoth import Memory, load_embedder, prompt
+        from quoth.providers import OllamaAPI
+
+        @prompt
+        async def draft():
+            "Write one short sentence that advertises a kettle."
+
+        async def run():
+            model = OllamaAPI({ollama.model!r}, base_url={ollama.url!r}, temperature=0)
+            async with model, Workflow(database, run_id="advert"):
+                text = await draft(provider=model)
+                print(await inbox.request({{"draft": text}}, output_type=bool))
+
+        embedder = load_embedder("ollama", model={ollama.embedder!r}, api_base={ollama.url!r})
+        with Memory(database, embedder=embedder) as memory:
+            memory.add("The train leaves at nine.", session_id="travel")
+            memory.add("My kitten is called Miso.", session_id="home")
+            memory.search("anything")
+        asyncio.run(run())
+    """)
+    page.get_by_label("Yes").check(timeout=150_000)
+    page.get_by_role("button", name="Send reply").click()
+    assert waiting.communicate(timeout=60)[0] == "True\n"
+    page.get_by_role("link", name="advert").click()
+    expect(page.locator("summary", has_text="Model call")).to_contain_text("tokens")
+    page.get_by_role("link", name="Memory").click()
+    page.get_by_role("searchbox").fill("pet cat")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hits li").first).to_contain_text("My kitten is called Miso.")
+    expect(page.get_by_text("by hybrid search")).to_be_visible()
+
+
 def test_by_keyboard_alone_with_an_error_on_the_way(filled, visit):
     page, (review, approval, *_) = visit(), filled.requests()
     keys = page.keyboard
@@ -193,7 +228,7 @@ def test_by_keyboard_alone_with_an_error_on_the_way(filled, visit):
     tab_to(second.get_by_role("button", name="Approve"))
     assert filled.get(approval.channel).status == "pending"
     keys.press("Space")
-    expect(second).to_contain_text("Answered by editor")
+    expect(second).to_contain_text("Approved by editor")
     assert filled.get(approval.channel).reply == {"approve": True}
 
 

@@ -228,3 +228,4 @@ def test_an_approval_shows_the_call_and_takes_only_a_decision(client, inbox, unt
     assert client.post(f"/requests/{channel}", data={"reply.reason": "x"}).status_code == 422
     client.post(f"/requests/{channel}", data={"reply.approve": "false", "reply.reason": "No."})
     assert inbox.get(channel).reply == {"approve": False, "reason": "No."}
+    assert re.search(r"Denied .* UTC No\.", read(client.get(f"/requests/{channel}")))
