@@ -22,6 +22,7 @@ from .rewriting import REWRITE_INSTRUCTIONS, rewrite_request
 from .searching import RECALL_LIMIT, recall_limit, retrieve
 from .tables import SCHEMA
 from .values import explain
+from .words import key_terms
 from .writing import MAX_TEXT, add_message, open_session, scope_lock
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "explain",
     "extract",
     "extraction_request",
+    "key_terms",
     "open_session",
     "pack",
     "read_by_id",

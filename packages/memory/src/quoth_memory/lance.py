@@ -41,8 +41,12 @@ class LanceVectorStore:
             table = self._open(name) or self._connect().create_table(
                 name, schema=rows.schema, exist_ok=True
             )
-            merge = table.merge_insert("id").when_matched_update_all()
-            merge.when_not_matched_insert_all().execute(rows)
+            # A merge takes far more memory than an append, and is seldom needed.
+            if table.count_rows(_among([record.id for record in records])):
+                merge = table.merge_insert("id").when_matched_update_all()
+                merge.when_not_matched_insert_all().execute(rows)
+            else:
+                table.add(rows)
             fault_point("memory.vectors.written")
             if len(table.list_versions()) > _COMPACT_EVERY:
                 _compact(table)
@@ -71,7 +75,7 @@ class LanceVectorStore:
     def delete(self, scope: str, ids: Sequence[str]) -> None:
         """Remove some of a scope's records."""
         if ids:
-            self._delete(f"scope = {_quote(scope)} AND id IN ({', '.join(map(_quote, ids))})")
+            self._delete(f"scope = {_quote(scope)} AND {_among(ids)}")
 
     def delete_session(self, session_id: str) -> None:
         """Remove a session's records."""
@@ -147,6 +151,10 @@ def _quote(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _among(ids: Sequence[str]) -> str:
+    return f"id IN ({', '.join(map(_quote, ids))})"
+
+
 def _condition(query: VectorQuery) -> str:
     conditions = [f"scope = {_quote(query.scope)}"]
     if query.session_id is not None:
@@ -181,6 +189,8 @@ def _compact(table: Any) -> None:
         delete_unverified=True,  # Safe under the lock, and it clears what a crash left behind.
         compaction_options={
             "target_rows_per_fragment": _FRAGMENT_ROWS,
+            "num_threads": 1,
+            "batch_size": 1024,
             "materialize_deletions_threshold": 0.0,
         },
     )
@@ -200,7 +210,9 @@ def _index(table: Any) -> None:
     fault_point("memory.vectors.indexing")
     for old in built:
         table.drop_index(old)
-    for column in ("id", "scope", "session_id"):
+    for column in ("scope", "session_id"):
         table.create_index(column, config=BTree())
-    table.create_index("vector", config=IvfSq("cosine", int(rows**0.5) // 2), name=name)
+    # The default sample is four times as large, and sets the peak memory of an import.
+    config = IvfSq("cosine", int(rows**0.5) // 2, sample_rate=64)
+    table.create_index("vector", config=config, name=name)
     _compact(table)

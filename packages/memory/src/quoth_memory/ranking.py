@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from .candidates import Candidate, Reader
 from .words import asks_for_time, is_bare_question, tells_time, words
 
-POOL = 200
+POOL = 100
 """How many chunks each of the two indexes brings up."""
 
 _DENSE_SHARE = 0.45
@@ -57,8 +57,9 @@ def _score_matches(chunks: Sequence[Candidate]) -> float:
     top = max((sum(chunk.lexical.values()) for chunk in chunks), default=0)
     share = _DENSE_SHARE if dense and top else float(bool(dense))
     per_point = (1 - share) / top if top else 0
-    # Among a few messages the last may be a good match too, so it does not mark the bottom.
-    low, high = min(dense if len(dense) >= POOL // 4 else [0, *dense]), max(dense, default=0)
+    # The last that was brought up is still better than the rest. Among a few, it may be good.
+    high = max(dense, default=0)
+    low = high - 1.2 * (high - min(dense)) if len(dense) >= POOL // 2 else min([0, *dense])
     for chunk in chunks:
         chunk.parts["lexical"] = per_point * sum(chunk.lexical.values())
         if chunk.dense is not None and high > low:

@@ -58,10 +58,13 @@ def choose(
 
 def _not_worth_sending(hits: Sequence[Hit], history: Sequence[Message]) -> dict[int, Reason]:
     reasons: dict[int, Reason] = {}
+    seen: dict[bool, list[str]] = {True: [], False: []}  # By whether the assistant said it.
+    for message in history:
+        results = (result["content"] for result in message.tool_results)
+        seen[message.role == "assistant"] += [message.text, *results]
     floor = _WEAK * max((_own_score(hit) for hit in hits), default=0)
     for number, hit in enumerate(hits):
-        by_assistant = hit.role == "assistant"
-        if any(hit.text in m.text and (m.role == "assistant") == by_assistant for m in history):
+        if any(hit.text in text for text in seen[hit.role == "assistant"]):
             reasons[number] = "in history"
         elif _own_score(hit) < floor:
             reasons[number] = "weak"
