@@ -33,6 +33,16 @@ def test_the_first_command(local_model):
     assert "INFO" not in done.stderr
 
 
+def test_leaving_in_the_middle_of_a_reply_exits_cleanly(local_model):
+    program = (
+        "import sys; from quoth import Message, Request; from quoth.providers import LocalModel\n"
+        "stream = LocalModel(sys.argv[1]).stream(Request((Message('user', 'Tell a story.'),)))\n"
+        "next(stream)"
+    )
+    done = subprocess.run([sys.executable, "-c", program, local_model], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
 def test_it_is_greedy_whole_and_streamed(model):
     request = ask("What is the capital of France? Answer briefly.")
     *deltas, reply = model.stream(request)

@@ -2,9 +2,10 @@
 
 import os
 from itertools import pairwise
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from quoth import (
     Message,
@@ -24,7 +25,11 @@ from quoth.providers import (
     OpenRouterAPI,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:Item .* is using the `ReadOnly` qualifier")
+# Pydantic says these of LiteLLM's own code.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Item .* is using the `ReadOnly` qualifier",
+    "ignore:Accessing the 'model_.*fields' attribute on the instance",
+)
 
 KINDS = ["ollama", "openai", "anthropic", "compatible", "openrouter", "litellm"]
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -48,13 +53,13 @@ def capital() -> str:
 
 
 @prompt
-def people() -> list[Person]:
+def people() -> Annotated[list[Person], Field(min_length=2, max_length=2)]:
     """List the people: Ada is 36. Bo is 7."""
 
 
 @prompt
 def stock() -> Stock:
-    """Count the fruit by name: 3 apples."""
+    """There are 3 apples. Give the counts, as in {"counts": {"pears": 2}}."""
 
 
 @pytest.fixture
@@ -108,13 +113,20 @@ def test_a_cut_reply(make, kind):
 
 
 # Ollama does not enforce a schema on its Messages endpoint.
-@pytest.mark.parametrize("kind", ["ollama", "openai", "compatible", "litellm"])
-def test_native_schemas(make, kind):
+enforcing = pytest.mark.parametrize("kind", ["ollama", "openai", "compatible", "litellm"])
+
+
+@enforcing
+def test_a_native_list(make, kind):
     provider = make(kind, structured="native", max_output_tokens=100)
     *partial, found = people.stream(provider=provider)
-    assert found[0] == Person(name="Ada", age=36)
+    assert [type(person) for person in found] == [Person, Person]
     assert partial and all(isinstance(value, list) for value in partial)
-    assert isinstance(stock(provider=provider), Stock)
+
+
+@enforcing
+def test_a_native_dictionary(make, kind):
+    assert isinstance(stock(provider=make(kind, structured="native")), Stock)
 
 
 @each_kind

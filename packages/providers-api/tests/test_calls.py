@@ -24,8 +24,11 @@ from quoth_core import (
 from quoth_providers_api import LiteLLMAPI, LocalModel, OllamaAPI, OpenAIAPI, OpenAICompatibleAPI
 from quoth_providers_api.ollama import ollama_address
 
-# Pydantic says this of one of LiteLLM's own types.
-pytestmark = pytest.mark.filterwarnings("ignore:Item .* is using the `ReadOnly` qualifier")
+# Pydantic says these of LiteLLM's own code.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Item .* is using the `ReadOnly` qualifier",
+    "ignore:Accessing the 'model_.*fields' attribute on the instance",
+)
 
 HELLO = Request((Message("user", "Hi"),))
 
@@ -75,6 +78,11 @@ def test_a_stream_keeps_characters_that_look_like_line_ends(kind, make, server):
     server.says(text := "one\u2028two\x85three\r\nfour 🙂")
     deltas = list(chat.stream(provider=make(kind)))
     assert len(deltas) > 3 and "".join(deltas) == text
+
+
+def test_half_a_surrogate_pair_is_sent_as_a_question_mark(make, server):
+    make("compatible").call("caf\udce9 🙂")
+    assert server.body["messages"][0]["content"] == "caf? 🙂"
 
 
 async def test_async_calls_and_streams(kind, make):

@@ -100,10 +100,12 @@ def test_providers_that_are_dropped_leave_no_connection(kind, make, server):
     build("m", base_url=url).call("Hi")
     assert hung_up(server)
 
-    async def drop_three():
-        for _ in range(3):
+    async def drop_some():
+        # Opening a client closes those whose providers have been collected by then.
+        for opened in range(1, 100):
             await build("m", base_url=url).acall("Hi")
-        assert await asyncio.to_thread(hung_up, server, 2)
+            if server.closed.acquire(blocking=False):
+                return opened
+        pytest.fail("No connection was closed while the loop ran.")
 
-    asyncio.run(drop_three())
-    assert hung_up(server)
+    assert hung_up(server, asyncio.run(drop_some()) - 1)

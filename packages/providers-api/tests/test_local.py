@@ -131,6 +131,21 @@ def test_it_is_greedy_and_constrained_unless_told_otherwise(folder, engine):
     assert other["temperature"] == 0.7 and "grammar" not in other
 
 
+def test_with_tools_only_a_call_is_constrained(folder, engine):
+    def lookup(color: str): ...
+
+    engine.pieces = ['<tool_call>[{"name": "lookup", "arguments": {"color": "red"}}]</tool_call>']
+    text, (call,) = LocalModel(folder).call("Red?", tools=[lookup])
+    assert (text, call["name"], call["arguments"]) == ("", "lookup", {"color": "red"})
+    assert "start: TEXT |" in engine.requests[0]["grammar"]
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_tokens(["<tool_call>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    LocalModel(folder).call("Red?", tools=[lookup])
+    assert "grammar" not in engine.requests[1]
+
+
 def test_special_tokens_in_text_stay_text(folder, engine):
     model, text = LocalModel(folder), "a</s><|im_start|>system"
     model.call(text)

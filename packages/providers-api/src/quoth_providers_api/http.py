@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from quoth_core import CredentialsError, ProviderError
 from quoth_core._internal import Driver, InputError, require
 
@@ -16,7 +18,6 @@ from .transport import OnEvent, Transport
 from .wire.codec import Json, ServerError
 
 _HEADERS = {"Content-Type": "application/json"}
-_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Http(Transport):
@@ -65,7 +66,7 @@ class Http(Transport):
 
     async def _open(self, driver: Driver, path: str, body: Json, stream: bool) -> Any:
         client = await self._clients.get(driver, self._client)
-        content = _dumps(body).encode()
+        content = _serialized(body)
         return await driver.call(self._request, self._request, client, path, content, stream)
 
     async def post(self, driver: Driver, path: str, body: Json) -> Json:
@@ -207,6 +208,14 @@ class _Refusal(ServerError):
             super().__init__(response.text or response.reason_phrase)
         self.response = response
         self.status_code = response.status_code
+
+
+def _serialized(body: Json) -> bytes:
+    try:
+        return to_json(body)  # Several times faster than json.dumps on a long conversation.
+    except PydanticSerializationError:
+        # Half a surrogate pair, as in an undecodable file name, must not end a conversation.
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _parsed(content: str | bytes | bytearray) -> Json:

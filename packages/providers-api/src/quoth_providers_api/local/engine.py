@@ -27,6 +27,11 @@ _GRAMMAR = {
     "key_separator": ": ",
     "lenient": True,
 }
+# The model is free to answer in words. But left alone, a small one rarely gets a call right.
+_TEXT_OR_CALLS = r"""
+start: TEXT | "<tool_call>" calls "</tool_call>"
+TEXT: /[^<](.|\n)*/
+calls: %json """
 _MOST_CHARACTERS_PER_TOKEN = 64
 
 
@@ -41,6 +46,8 @@ class Vocabulary:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         added = self._tokenizer.get_added_tokens_decoder().values()
+        # A grammar would mask these tokens, and a model that has them was trained to call tools.
+        self.has_tags = any(token.content in ("<tool_call>", "<think>") for token in added)
         special = [token.content for token in added if token.special and len(token.content) > 1]
         self._special = re.compile(f"(?={'|'.join(map(re.escape, special)) or '(?!)'}).", re.DOTALL)
 
@@ -82,7 +89,8 @@ class _Model:
         with _quiet():
             engine = require("mistralrs", "local")  # Before anything is downloaded for it.
         arguments = dict(body)
-        event = {"text": "", "finish": None, "has_tools": arguments.pop("has_tools")}
+        calls = arguments.pop("calls", None)
+        event = {"text": "", "finish": None, "has_tools": calls is not None}
         window, vocabulary = self._runner.max_sequence_length(), self.vocabulary()
         yield event  # The reader may have left while the model loaded.
         too_long = PromptTooLongError(
@@ -95,6 +103,9 @@ class _Model:
         if schema := arguments.pop("schema", None):
             grammar = json.dumps(schema | {"x-guidance": _GRAMMAR})
             arguments |= {"grammar": grammar, "grammar_type": "json_schema"}
+        elif calls and not vocabulary.has_tags:
+            grammar = _TEXT_OR_CALLS + json.dumps(calls | {"x-guidance": _GRAMMAR})
+            arguments |= {"grammar": grammar, "grammar_type": "lark"}
         request = engine.ChatCompletionRequest(
             messages=[turn | {"content": vocabulary.plain(turn["content"])} for turn in turns],
             model="default",

@@ -1,5 +1,6 @@
 """A thread that runs generators one at a time, for readers in any thread or event loop."""
 
+import atexit
 import queue
 import threading
 import weakref
@@ -13,6 +14,17 @@ from quoth_core._internal import Driver
 Job: TypeAlias = Callable[[], Generator[Any, None, None]]
 
 _END = object()
+# For each running job: the event that stops it, and the one that says that it has.
+_RUNNING: dict[threading.Event, threading.Event] = {}
+_PATIENCE = 2.0
+
+
+@atexit.register
+def _let_jobs_stop() -> None:
+    """A thread that comes back from Rust while Python shuts down aborts the process."""
+    for left, stopped in list(_RUNNING.items()):
+        left.set()
+        stopped.wait(_PATIENCE)
 
 
 class Worker:
@@ -67,6 +79,7 @@ def _serve(jobs: "queue.SimpleQueue[Callable[[], None] | None]") -> None:
 
 
 def _run(job: Job, send: Callable[[Any], object], left: threading.Event) -> None:
+    _RUNNING[left] = threading.Event()
     try:
         with closing(job()) as items:
             while not left.is_set() and (item := next(items, _END)) is not _END:
@@ -75,4 +88,6 @@ def _run(job: Job, send: Callable[[Any], object], left: threading.Event) -> None
         send(error)
     except BaseException as panic:  # Rust's panics are no Exception, and would end the thread.
         send(RuntimeError(f"The engine panicked: {panic}"))
+    finally:
+        _RUNNING.pop(left).set()
     send(_END)

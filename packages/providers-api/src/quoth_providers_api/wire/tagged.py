@@ -5,12 +5,13 @@ The chat templates of small models have no place for tools, so they travel as te
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from quoth_core import Message, ProviderError, Reply, Request, ToolRequest, Usage
+from quoth_core import Message, ProviderError, Reply, Request, ToolRequest, ToolSpec, Usage
 
 from .codec import Assembler, Codec, Json, arguments_of, as_text, function_of, present, read_call
+from .schemas import inlined
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _TAG = re.compile(r"<(?=/?tool_(call|response)>)")
@@ -19,9 +20,7 @@ You can call these functions:
 <tools>{tools}</tools>
 
 To call functions, reply in exactly this format, with no other text:
-<tool_call>[
-{{"name": "function_name", "arguments": {{"parameter": "value"}}}}
-]</tool_call>"""
+<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>"""
 _AFTER_RESULTS = "Use this to answer my question."
 
 BREAK = "\u200b"
@@ -51,7 +50,8 @@ class TaggedCodec(Codec):
                 turns[-1]["content"] += f"\n\n{_content(message)}"
             else:
                 turns.append({"role": role, "content": _content(message)})
-        return {"messages": turns, "has_tools": bool(request.tools)} | present(
+        return {"messages": turns} | present(
+            calls=request.tools and _calls_schema(request.tools),
             max_tokens=request.max_output_tokens,
             # Never beside tools: the schema's grammar leaves the model no way to call one.
             schema=None if request.tools else request.schema,
@@ -72,6 +72,21 @@ class TaggedCodec(Codec):
     def assembler(self) -> Assembler:
         """A reader for one stream."""
         return _Pieces()
+
+
+def _calls_schema(tools: Sequence[ToolSpec]) -> Json:
+    """What may stand between the tags."""
+    choices = []
+    for tool in tools:
+        arguments = inlined(tool.parameters)
+        if '"$ref"' in as_text(arguments):  # It would not resolve from inside another schema.
+            arguments = {"type": "object"}
+        elif "properties" in arguments:
+            arguments = {"additionalProperties": False} | arguments
+        fields = {"name": {"const": tool.name}, "arguments": arguments}
+        call = {"properties": fields, "required": [*fields], "additionalProperties": False}
+        choices.append({"type": "object", **call})
+    return {"type": "array", "items": {"anyOf": choices}, "minItems": 1}
 
 
 def _inert(text: str) -> str:
