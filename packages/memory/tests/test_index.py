@@ -107,6 +107,20 @@ def test_the_embedder_on_record_is_loaded_again(opened, words, tmp_path, monkeyp
     assert finds_the_cat(memory) and memory.stats()["embedder"] == "local:some/model"
 
 
+def test_a_failed_download_is_not_repeated_by_every_search(opened, monkeypatch):
+    tries = []
+
+    def download(*arguments):
+        tries.append(arguments)
+        raise OSError("offline")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    memory = opened(embedder="local:absent/model")
+    memory.add("tea")
+    assert all("Could not get the model" in memory.search("tea").fallbacks[0] for _ in range(3))
+    assert len(tries) == 1
+
+
 def test_a_store_of_four_methods_is_enough(opened, location, four_methods):
     alice, bob = (opened(location, name, vector_store=four_methods) for name in ("alice", "bob"))
     secret = alice.add("The car is red.")

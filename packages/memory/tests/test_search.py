@@ -1,4 +1,5 @@
 import asyncio
+import calendar
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from quoth_core._internal import observing
 from quoth_core.testing import ScriptedProvider
 from quoth_memory import Memory, RetrievalConfig
 from quoth_memory.chunks import CHUNK_BYTES, split
+from quoth_memory.words import tells_time, terms
 
 
 def texts(hits):
@@ -74,11 +76,12 @@ def test_without_an_embedder_search_says_that_it_is_lexical(opened, monkeypatch)
         ("Ich wohne in MÜNCHEN.", "munchen"),
         ("Я живу в Москве", "москве"),
         ("a NUL\x00 and a lone \ud800 half", "lone \ud800\x00"),
+        ("\x1b[31mFailed\x1b[0m\xa0twice", "failed"),
         ("To be or not to be", "NOT to be*"),
         ("Filler words go here. " * 40 + "The vault opens with ZEBRA.", "zebra"),
         ("My code is P-42, can you remember it?", "What is my code?"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_any_text_is_found_literally(memory, text, query):
     session = 'it\'s "quoted"; --'
@@ -255,3 +258,8 @@ def test_chunks_are_small_and_lose_nothing(parts):
     chunks = [text[start:end] for start, end in split(text)]
     assert all(0 < len(chunk.encode()) <= CHUNK_BYTES for chunk in chunks)
     assert "".join("".join(chunks).split()) == "".join(text.split())
+
+
+def test_the_stems_of_time_words_are_those_of_the_stemmer():
+    names = [*calendar.day_name, *calendar.month_name[1:], "recently", "yesterday", "years"]
+    assert [name for name in names if not tells_time(" ".join(terms(name)))] == ["May"]

@@ -1,6 +1,8 @@
 """An embedder that runs in this process, through ONNX."""
 
+import json
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from quoth_core._internal import require
 from .errors import EmbedderError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_RETRY_SECONDS = 60
 _WINDOW = 254  # The model was made for 256 tokens, of which two mark the start and the end.
 
 
@@ -26,6 +29,7 @@ class LocalEmbedder:
         self.model = model
         self._weights = weights
         self._lock = threading.Lock()
+        self._next_try, self._problem = 0.0, ""
         self._loaded: tuple[Any, Any] | None = None
 
     @property
@@ -60,31 +64,29 @@ class LocalEmbedder:
                 options = runtime.SessionOptions()
                 # Spinning threads would take the cores from a chat model that runs beside this one.
                 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-                weights = model_file(self.model, self._weights)
+                weights = self._file(self._weights)
                 session = runtime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-                self._loaded = load_tokenizer(self.model), session
+                settings = json.loads(Path(self._file("tokenizer.json")).read_bytes())
+                settings.update(padding=None, truncation=None)  # The file asks for 128 tokens.
+                tokenizer = require("tokenizers", "memory").Tokenizer.from_str(json.dumps(settings))
+                self._loaded = tokenizer, session
             return self._loaded
 
-
-def load_tokenizer(model: str) -> Any:
-    """A model's tokenizer, without the padding and cutting that its file may ask for."""
-    import json
-
-    settings = json.loads(Path(model_file(model, "tokenizer.json")).read_bytes())
-    settings.update(padding=None, truncation=None)
-    return require("tokenizers", "memory").Tokenizer.from_str(json.dumps(settings))
-
-
-def model_file(model: str, name: str) -> str:
-    """The path of one of a model's files. The hub is only asked for what is not on disk."""
-    if (path := Path(model, name)).is_file():
-        return str(path)
-    hub = require("huggingface_hub", "memory")
-    try:
-        cached = hub.try_to_load_from_cache(model, name)
-        return cached if isinstance(cached, str) else str(hub.hf_hub_download(model, name))
-    except Exception as error:
+    def _file(self, name: str) -> str:
+        """The path of one of the model's files. The hub is only asked for what is not on disk."""
+        if (path := Path(self.model, name)).is_file():
+            return str(path)
+        hub = require("huggingface_hub", "memory")
+        # Without a network, every search would wait for the hub's own retries.
+        if time.monotonic() >= self._next_try:
+            try:
+                cached = hub.try_to_load_from_cache(self.model, name)
+                return str(
+                    cached if isinstance(cached, str) else hub.hf_hub_download(self.model, name)
+                )
+            except Exception as error:
+                self._next_try, self._problem = time.monotonic() + _RETRY_SECONDS, str(error)
         raise EmbedderError(
-            f"Could not get {name} of the model {model!r}: {error} "
-            "Check the name and the connection, or pass a folder that holds the model."
-        ) from error
+            f"Could not get the model {self.model!r}. Check the name and the connection, or pass a "
+            f"folder that holds {name}. {self._problem}"
+        )

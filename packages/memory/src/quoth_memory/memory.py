@@ -44,7 +44,8 @@ class Memory:
         scope: Whose memory this is. Nothing crosses scopes.
         embedder: An embedder, or its name, such as `"ollama:all-minilm"`. None means the one on
             record, else the local one, else none. False means none: search is then lexical.
-        vector_path: The folder for vectors. By default it is the file's path plus `.vectors`.
+        vector_path: The folder for vectors. By default it is the file's path plus `.vectors`;
+            on Postgres they are kept in the database.
         vector_store: A store to use in place of that folder. It is closed with the memory.
         retrieval: How to search.
         provider: The model for rewriting, HyDE and facts.

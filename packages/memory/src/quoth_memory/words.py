@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}]){{1,64}}(?:\+\+|#(?!\w))?|[{_EMOJI}])"
 )
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # In a tool's output, they would join the next word.
 _CLITICS = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b")
 
 _STOP_WORDS = """
@@ -76,7 +77,7 @@ _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 def words(text: str) -> list[str]:
     """The words of a text, without case or accents. Unspaced scripts give characters and pairs."""
-    text = text.casefold()
+    text = _COLOURS.sub("", text).casefold()
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found = []
