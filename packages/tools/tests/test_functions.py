@@ -14,6 +14,7 @@ import quoth_tools
 from quoth_core import QuothError
 from quoth_core.testing import ScriptedProvider
 from quoth_tools import Tool, ToolError, prepare_tools, tool
+from quoth_tools._internal import blocking
 
 
 class Trip(BaseModel):
@@ -300,6 +301,18 @@ def test_an_async_function_is_refused_in_sync_code():
         tool(Documents()).invoke({"key": "a"})
     with pytest.raises(ToolError, match="returned a coroutine"):
         tool(lambda: asyncio.sleep(0)).invoke()
+
+
+def test_a_sync_program_can_run_async_tools_on_its_own_loop():
+    async def wait() -> None:
+        await asyncio.Event().wait()
+
+    plain = tool(double)
+    with asyncio.Runner() as runner:
+        assert blocking(plain, runner.run) is plain
+        assert blocking(tool(Documents(a="")), runner.run).invoke({"key": "a"}) == "true"
+        with pytest.raises(ToolError, match="timed out"):
+            blocking(tool(wait, timeout=0.01), runner.run).invoke()
 
 
 @pytest.mark.parametrize("options", [{"timeout": 0}, {"max_output": 0}])

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from functools import partial
@@ -261,6 +261,19 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
         elif value is not None:
             setattr(changed, option, value)
     _check_limits(changed._max_output, changed._timeout)
+    return changed
+
+
+def blocking(original: Tool, run: Callable[[Coroutine[Any, Any, Any]], Any]) -> Tool:
+    """A tool for sync code: an async one is taken to its end by `run`, on the caller's own loop."""
+    if not original._is_async:
+        return original
+
+    async def execute(driver: Driver, arguments: dict[str, Any], threaded: bool) -> Any:
+        return run(original._execute(ASYNC, arguments, threaded))
+
+    changed = copy.copy(original)
+    vars(changed).update(_is_async=False, _execute=execute)
     return changed
 
 
