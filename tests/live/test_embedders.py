@@ -1,5 +1,6 @@
 """Each embedder against a real Ollama, which cuts long text silently where it is allowed to."""
 
+import asyncio
 import math
 
 import pytest
@@ -14,6 +15,7 @@ from quoth.providers import (
 
 @pytest.fixture(params=["ollama", "openai", "compatible", "litellm"])
 def embedder(request, ollama, monkeypatch):
+    asyncio.set_event_loop(None)  # Or LiteLLM has asyncio make a loop that nothing closes.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     model, url = ollama.embedder, ollama.url
     with {

@@ -1,5 +1,6 @@
 """All four wire formats, and LiteLLM, against a real Ollama."""
 
+import asyncio
 import os
 from itertools import pairwise
 from typing import Annotated
@@ -67,6 +68,7 @@ def make(ollama, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+    asyncio.set_event_loop(None)  # Or LiteLLM has asyncio make a loop that nothing closes.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import threading
@@ -24,6 +25,7 @@ def _no_real_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "OPENROUTER_", "OLLAMA_")):
             monkeypatch.delenv(name)
+    asyncio.set_event_loop(None)  # Or LiteLLM has asyncio make a loop that nothing closes.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     monkeypatch.setenv("LITELLM_MODE", "PRODUCTION")  # Otherwise it reads a .env file.
