@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 import quoth_agent
-from quoth_agent import Agent
+from quoth_agent import Agent, Skill
 from quoth_core import (
     ProviderError,
     QuothError,
@@ -302,6 +302,8 @@ def test_a_message_that_says_nothing_is_refused(agent, model, message):
         ({"model": "other"}, "go with a provider's name"),
         ({"profile": "nope"}, "There is no profile 'nope'"),
         ({"skills": "nope"}, "There is no SKILL.md"),
+        ({"profile": {"format": 1}}, "by its name or path"),
+        ({"skills": Skill("sums", "Sums.")}, "as a list"),
         ({"retrieval": "dense"}, "RetrievalConfig"),
         ({"context": "summarize"}, "cannot go on from a state_path"),
     ],

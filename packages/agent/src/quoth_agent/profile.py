@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from quoth_core._internal import InputError, read_text
+from quoth_core._internal import ArgumentError, InputError, read_text
 from quoth_memory import Budget
 from quoth_memory._internal import EXTRACT_INSTRUCTIONS, REWRITE_INSTRUCTIONS
 
@@ -111,6 +111,8 @@ class Profile(_Data):
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Self:
         """Read a shipped profile by its name, or a JSON file."""
+        if not isinstance(source, str | os.PathLike):
+            raise ArgumentError(f"A profile is loaded by its name or path, not {source!r:.60}.")
         path = _shipped().get(source.lower()) if isinstance(source, str) else None
         path = path or Path(source).expanduser()
         if not path.is_file():

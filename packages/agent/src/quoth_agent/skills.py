@@ -62,6 +62,8 @@ class SkillRegistry:
 
     def __init__(self, skills: Iterable[Skill] = ()) -> None:
         self._skills = {CONVERSE: Skill(CONVERSE, "Ordinary conversation, and anything else.")}
+        if not isinstance(skills, Iterable):
+            raise ArgumentError(f"Skills are given as a list, not as {skills!r:.60}.")
         for skill in skills:
             self.register(skill)
 
