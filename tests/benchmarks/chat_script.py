@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import cycle
 from pathlib import Path
 
 from quoth import Provider, Reply
@@ -32,7 +33,7 @@ def script(turns, file=None):
     """Pairs of a 25-word message and a 30-word reply: generated, or cut from a file of chats."""
     if file:
         chats = json.loads(Path(file).read_bytes())
-        words = (word for chat in chats for turn in chat["turns"] for word in turn["text"].split())
+        words = cycle(word for chat in chats for t in chat["turns"] for word in t["text"].split())
     else:
         words = _generated(random.Random(0))
     return [
