@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
 from temporalio.client import Client
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from quoth_core._internal import ArgumentError, InputError
 from quoth_store._internal import display
@@ -60,7 +60,7 @@ class App:
     def entry(self, function: F, /) -> F: ...
     @overload
     def entry(
-        self, *, name: str | None = None, version: str | int | None = None
+        self, /, *, name: str | None = None, version: str | int | None = None
     ) -> Callable[[F], F]: ...
     def entry(
         self, function: Any = None, /, *, name: str | None = None, version: str | int | None = None
@@ -116,6 +116,9 @@ class App:
                 # A cached workflow would hold memory while it waits, and be tied to this worker.
                 max_cached_workflows=0,
                 max_concurrent_activities=slots,
+                # Each poll that a frozen worker left open can swallow a task until it times out.
+                activity_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
+                workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
                 max_heartbeat_throttle_interval=timedelta(seconds=self._timeout / 6),
                 graceful_shutdown_timeout=timedelta(seconds=grace),
             ):
