@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from quoth_core import Provider
-from quoth_core._internal import choose_provider, require
+from quoth_core._internal import Choice, choose_provider, require
 
 from .terminal import note
 
@@ -23,7 +23,12 @@ def chosen_provider(name: str | None, model: str | None, api_base: str | None) -
     """Build the provider that these options and the environment choose, and say which it is."""
     choice = choose_provider(name, model, api_base)
     provider = choice.load()
+    announce(choice, provider)
+    return provider
+
+
+def announce(choice: Choice, provider: Provider) -> None:
+    """Say which model is about to be used."""
     if choice.provider == "litellm":  # Or it prints a banner to stdout on each error.
         vars(require("litellm", "litellm"))["suppress_debug_info"] = True
     note(f"Using {choice.provider}, {provider.model or 'its default model'} ({choice.reason}).")
-    return provider

@@ -1,0 +1,163 @@
+"""The commands that begin with a slash. None of them calls a model or is stored."""
+
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, NamedTuple
+
+from quoth_core._internal import InputError
+from quoth_store._internal import display
+
+from ..terminal import note, say_table
+from . import receipt, sessions
+from .screen import brief, show_request
+
+if TYPE_CHECKING:
+    from .talk import Chat
+
+_SHOWN = 20
+_TEXT = 300
+_KEYS = """
+Enter sends. Alt-Enter starts a new line, and a paste stays one message.
+Up and Ctrl-R find earlier messages. Tab completes a command.
+Ctrl-C stops a turn and keeps it. Ctrl-D leaves.
+To send a message such as /tmp, begin it with two slashes."""
+
+
+class Command(NamedTuple):
+    """`run` is given the rest of the line, which may be there only if `takes` names it."""
+
+    run: Callable[["Chat", str], None]
+    help: str
+    takes: str = ""
+
+
+def find_command(text: str) -> tuple[Command, str] | None:
+    """The command in a line, with its argument. A path or a paste is a message."""
+    if not (found := re.fullmatch(r"(/[a-z]*|/\?)(?:[ \t]+(.*))?", text.strip(), re.IGNORECASE)):
+        return None
+    name, argument = _ALIASES.get(found[1].lower(), found[1].lower()), found[2] or ""
+    if name not in COMMANDS:
+        near = [*get_close_matches(name, COMMANDS, 1), "/help"][0]
+        raise InputError(f"There is no command {name}. Try {near}, or /{name} to send it as text.")
+    if argument and not COMMANDS[name].takes:
+        raise InputError(f"{name} takes nothing after it.")
+    return COMMANDS[name], argument
+
+
+def _help(chat: "Chat", _: str) -> None:
+    rows = [(f"{name} {command.takes}", command.help) for name, command in COMMANDS.items()]
+    say_table(("command", ""), rows)
+    note(_KEYS)
+
+
+def _history(chat: "Chat", count: str) -> None:
+    [limit, *_] = _numbers(count, "/history 50") if count else [_SHOWN]
+    if not (messages := chat.agent.memory.messages(chat.agent.session_id, limit=limit)):
+        return note("Nothing has been said in this session.")
+    rows = [(m.id, m.speaker or m.role, brief(m.text, _TEXT)) for m in messages]
+    return say_table(("message", "from", "text"), rows)
+
+
+def _prompt(chat: "Chat", _: str) -> None:
+    if request := chat.agent.last_prompt:
+        return show_request(request)
+    return note("Nothing has been sent since the chat was started or cleared.")
+
+
+def _context(chat: "Chat", _: str) -> None:
+    if last := chat.agent.last_receipt:
+        return receipt.draw(last)
+    return note("There is no receipt until a turn has been taken.")
+
+
+def _state(chat: "Chat", _: str) -> None:
+    agent = chat.agent
+    rows = {
+        "session": agent.session_id,
+        "scope": agent.memory.scope,
+        "stored in": display(chat.path) if chat.path else "(nowhere)",
+        "model": agent.provider.model or agent.provider.name,
+        "profile": agent.profile.name,
+        "tools": ", ".join(agent.tools) or "(none)",
+        "skills": ", ".join(skill.name for skill in agent.skills),
+        "active skill": agent.stack[-1],
+        "goal": agent.goal or "(none)",
+        "search": agent.memory.retrieval.search_mode,
+    }
+    say_table(("state", ""), rows.items())
+
+
+def _stack(chat: "Chat", _: str) -> None:
+    *beneath, active = chat.agent.stack
+    goal = f": {goal}" if (goal := chat.agent.goal) else ""
+    note("\n".join([f"{active} (active){goal}", *reversed(beneath)]))
+
+
+def _memory(chat: "Chat", query: str) -> None:
+    memory = chat.agent.memory
+    if query:
+        hits = memory.search(query)
+        for line in (*hits.fallbacks, *(() if hits else ["Nothing was found."])):
+            note(line)
+        columns = ("message", "score", "text")
+        rows = [(hit.message_id, f"{hit.score:.2f}", brief(hit.text, _TEXT)) for hit in hits]
+    else:
+        note(
+            "Messages: {messages:,}. Facts: {facts:,}, and {superseded_facts:,} superseded. "
+            "Messages not yet read for facts: {messages_to_extract:,}.".format(**memory.stats())
+        )
+        columns = ("message", "topic", "fact")
+        rows = [(f.sources[-1].message_id, f.topic, f.text) for f in memory.facts(limit=_SHOWN)]
+    if rows:
+        say_table(columns, rows)
+
+
+def _sessions(chat: "Chat", _: str) -> None:
+    if chat.path:
+        return sessions.show_all(chat.path)
+    return note("This chat is not stored, so it is the only one.")
+
+
+def _forget(chat: "Chat", ids: str) -> None:
+    for number in _numbers(ids, "/forget 12 13, with numbers from /history or /memory"):
+        gone = chat.agent.memory.forget(message_id=number)
+        note(f"Message {number} is forgotten." if gone else f"There is no message {number}.")
+    chat.reset_keyboard()
+
+
+def _clear(chat: "Chat", _: str) -> None:
+    if chat.interactive and chat.path:
+        from .keyboard import ask
+
+        if ask("Forget this whole session for good? [y/N] ").lower() not in ("y", "yes"):
+            return note("Nothing was forgotten.")
+    chat.agent.clear()
+    chat.reset_keyboard()
+    return note(f"The session {chat.agent.session_id!r} is forgotten.")
+
+
+def _quit(chat: "Chat", _: str) -> None:
+    chat.over = True
+
+
+def _numbers(text: str, example: str) -> list[int]:
+    if not re.fullmatch(r"[1-9][0-9]{0,14}([\s,]+[1-9][0-9]{0,14})*", text):
+        raise InputError(f"Write it as in {example}.")
+    return [int(number) for number in text.replace(",", " ").split()]
+
+
+COMMANDS = {
+    "/help": Command(_help, "This list"),
+    "/history": Command(_history, "The session's last messages", "[COUNT]"),
+    "/context": Command(_context, "Where the last prompt's tokens went, and what was recalled"),
+    "/prompt": Command(_prompt, "The last prompt, as it was sent"),
+    "/memory": Command(_memory, "The latest facts, or a search", "[QUERY]"),
+    "/state": Command(_state, "The session, the model, the tools and the goal"),
+    "/stack": Command(_stack, "The skills in use, the active one first"),
+    "/sessions": Command(_sessions, "The stored sessions"),
+    "/forget": Command(_forget, "Erase messages by their numbers", "NUMBER..."),
+    "/clear": Command(_clear, "Erase this session"),
+    "/quit": Command(_quit, "Leave"),
+}
+_ALIASES = {"/exit": "/quit", "/q": "/quit", "/?": "/help", "/": "/help"}

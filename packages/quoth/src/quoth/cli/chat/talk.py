@@ -1,0 +1,144 @@
+"""The loop of a chat: from the keyboard, where it outlasts any failure, or from lines."""
+
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass
+
+from quoth_agent import Agent
+from quoth_core import QuothError
+from quoth_core._internal import InputError, Span, observing
+from quoth_memory import ContextReceipt
+from quoth_store._internal import display
+
+from ..failures import describe
+from ..terminal import note, say
+from .receipt import summary
+from .screen import aside, brief, end_line, show_event, show_request, waiting
+from .scripts import Line
+from .slash import COMMANDS, find_command
+
+_RECALLED_BY_UP_ARROW = 500
+_GLIMPSE = 400
+
+
+@dataclass
+class Chat:
+    """An agent, and where it is stored if it is."""
+
+    agent: Agent
+    path: str | None
+    show_prompt: bool
+    interactive: bool = False
+    over: bool = False
+    _read: Callable[[], str] | None = None
+
+    def converse(self) -> None:
+        """Take turns from the keyboard until the user leaves."""
+        self.interactive = True
+        self._greet()
+        aside("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
+        for number, said in enumerate(self.agent.memory.messages(self.agent.session_id, limit=2)):
+            gap, mark = "" if number else "\n", "> " if said.role == "user" else ""
+            aside(f"{gap}{mark}{brief(said.text, _GLIMPSE)}")
+        while not self.over:
+            note("")
+            try:
+                text = self._typed()
+            except EOFError:
+                return
+            except KeyboardInterrupt:
+                aside("To leave, press Ctrl-D or type /quit.")
+                continue
+            try:
+                if text.strip():
+                    self._take(text)
+            except KeyboardInterrupt:
+                aside("Stopped." if text.startswith("/") else "Stopped. The turn so far is kept.")
+            except QuothError as error:
+                aside(describe(error), "red")
+
+    def play(self, lines: Iterable[Line], source: str) -> None:
+        """Take these turns. The first that fails ends it, since the rest may build on that one."""
+        self._greet()
+        unanswered = []
+        for number, text in lines:
+            if sys.stdout.isatty():
+                aside(f"\n> {brief(text, _GLIMPSE)}", "bold")
+            try:
+                if not self._take(text):
+                    unanswered.append(str(number))
+            except QuothError as error:
+                raise InputError(f"{source}, line {number}: {describe(error)}") from error
+            if self.over:
+                break
+        if unanswered:
+            raise InputError(f"{source}, line {', '.join(unanswered)}: The model gave no answer.")
+
+    def reset_keyboard(self) -> None:
+        """Have the up arrow's history read anew from what is stored."""
+        self._read = None
+
+    def _typed(self) -> str:
+        from .keyboard import line_reader
+
+        if self._read is None:
+            said = self.agent.memory.messages(self.agent.session_id, limit=_RECALLED_BY_UP_ARROW)
+            self._read = line_reader((m.text for m in said if m.role == "user"), COMMANDS)
+        return self._read()
+
+    def _greet(self) -> None:
+        agent = self.agent
+        if not self.path:
+            note("This chat is not stored.")
+        else:
+            known = agent.memory.messages(agent.session_id, limit=1)
+            verb = "Going on with" if known else "Beginning"
+            note(f"{verb} the session {agent.session_id!r} in {display(self.path)}.")
+        if agent.tools:
+            note(f"Tools: {', '.join(agent.tools)}.")
+
+    def _take(self, text: str) -> bool:
+        """Run a command or a turn. False if the model gave no answer."""
+        if found := find_command(text):
+            with redirect_stdout(sys.stderr):
+                found[0].run(self, found[1])
+            return True
+        began, piped = time.monotonic(), not sys.stdout.isatty()
+        message = re.sub(r"\A/(?=/[A-Za-z]+([ \t].*)?\Z)", "", text)
+        try:
+            # What a tool prints is not an answer either.
+            with (
+                redirect_stdout(sys.stderr) if piped else nullcontext(),
+                observing(self._watch),
+                self.agent.stream(message) as events,
+            ):
+                for event in events:
+                    show_event(event, stream=not piped)
+        finally:
+            end_line()
+        answer, receipt = (
+            events.result["answer"],
+            ContextReceipt.from_dict(events.result["receipt"]),
+        )
+        if piped:
+            say(answer)
+        for fallback in receipt.fallbacks:
+            aside(brief(fallback, _GLIMPSE), "yellow")
+        if not piped:
+            skill = "".join(f", skill {name}" for name in events.result["stack"][1:][-1:])
+            aside(f"{time.monotonic() - began:.1f} s, {summary(receipt)}{skill}")
+        return bool(answer)
+
+    @contextmanager
+    def _watch(self, work: Span) -> Iterator[None]:
+        # Extraction in the background would write over what the user is typing.
+        if threading.current_thread() is threading.main_thread():
+            if work.kind == "model" and self.show_prompt:
+                show_request(work.data["request"])
+            if work.kind in ("model", "retrieval"):
+                waiting("Thinking" if work.kind == "model" else "Searching memory")
+        yield

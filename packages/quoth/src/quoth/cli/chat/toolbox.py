@@ -1,0 +1,92 @@
+"""Finds the tools that the options name."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, redirect_stdout
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from quoth_core._internal import InputError
+from quoth_tools import MCPTools, Tool, builtin_tools, prepare_tools, tool
+from quoth_tools._internal import blocking
+
+
+def open_tools(
+    owned: ExitStack, names: Iterable[str], servers: Iterable[str], confirm: Iterable[str]
+) -> dict[str, Tool]:
+    """The tools by name. Servers stay connected, and async tools keep one loop, until the end."""
+    sources = [*map(_source, _listed(names)), *map(MCPTools, servers)]
+    runner = owned.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop))
+    tools: dict[str, Tool] = {}
+    for source in sources:
+        found = owned.enter_context(source) if isinstance(source, MCPTools) else source
+        for name, each in prepare_tools(found).items():
+            if name in tools:
+                raise InputError(
+                    f"Two tools are called {name!r}. Leave one out, or import it under another "
+                    "name: tool(function, name=...) or MCPTools(server, prefix=...)."
+                )
+            tools[name] = blocking(each, runner.run)
+    asked = picked(tools, confirm, "--confirm")
+    return tools | {name: tool(tools[name], needs_approval=True) for name in asked}
+
+
+def picked(tools: Collection[str], options: Iterable[str], flag: str) -> set[str]:
+    """The tools that an option names. A typo is refused, since it could turn a question off."""
+    names = _listed(options)
+    if unknown := [name for name in names if name != "all" and name not in tools]:
+        known = ", ".join(tools) or "none"
+        raise InputError(f"{flag} names {unknown[0]!r}, which is not among the tools: {known}.")
+    return set(tools if "all" in names else names)
+
+
+def _listed(options: Iterable[str]) -> list[str]:
+    names = (name.strip() for option in options for name in option.split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _source(name: str) -> Any:
+    where, _, attribute = name.rpartition(":")
+    if not where or not attribute.replace(".", "").isidentifier():
+        if name.lower() not in (known := builtin_tools()):
+            raise InputError(
+                f"There is no tool {name!r}. Use {', '.join(known)}, or name your own as "
+                "MODULE:NAME or FILE.py:NAME."
+            )
+        return [known[name.lower()]]
+    module = _module(where)
+    try:
+        found = attrgetter(attribute)(module)
+    except AttributeError:
+        raise InputError(f"{where} has nothing called {attribute!r}.") from None
+    if callable(found):
+        return [found]
+    if isinstance(found, str) or not isinstance(found, Iterable | MCPTools):
+        raise InputError(f"{name} is not a function, a tool, a list of them or an MCPTools.")
+    return found
+
+
+def _module(where: str) -> ModuleType:
+    file = Path(where).expanduser().absolute() if where.endswith(".py") else None
+    name, folder = (file.stem, str(file.parent)) if file else (where, os.getcwd())
+    missing = InputError(f"There is no module {where!r}. Run this in its folder, or give its path.")
+    if not (file.is_file() if file else all(map(str.isidentifier, name.split(".")))):
+        raise missing
+    # Last, so that a stray file there cannot stand in for a library that is imported later.
+    if folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        with redirect_stdout(sys.stderr):
+            module = import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
+        raise
+    if file and not file.samefile(getattr(module, "__file__", None) or folder):
+        raise InputError(f"Another module is already called {name!r}. Rename {where}.")
+    return module
