@@ -49,6 +49,21 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
+def status(text: str = "") -> None:
+    """On a terminal, put a passing line on stderr in place of the last. No text wipes it.
+
+    The cursor goes back to its start, so that a download's progress bar can take it over.
+    """
+    screen = console(stderr=True)
+    if sys.stderr.isatty() and not screen.is_dumb_terminal:
+        from rich.control import Control
+        from rich.segment import ControlType
+
+        screen.control(Control((ControlType.ERASE_IN_LINE, 0)))
+        screen.print(harmless(text)[: screen.width - 1], style="dim", end="")
+        screen.control(Control.move_to_column(0))
+
+
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a table to stdout. A cell of None is empty."""
     from rich.table import Table

@@ -1,0 +1,1 @@
+"""Searches for a profile that scores better on a dataset. An agent never imports this."""
