@@ -1,10 +1,13 @@
 """What the examples' commands share: a real model by `--provider`, or else scripted replies."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from pydantic import ValidationError
 
 from quoth import Provider, QuothError, Request, load_provider
 from quoth.testing import ScriptedProvider
@@ -29,18 +32,27 @@ def positive(text: str) -> int:
     return number
 
 
+def say(*parts: object) -> None:
+    """Print what a model wrote, without letting it send control codes to the terminal."""
+    print(*(_printable(str(part)) for part in parts))
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+
+
 @contextmanager
 def open_provider(args: Namespace, script: Script | None) -> Iterator[Provider]:
     """The provider that `args` name, or else one that follows `script`. Says which on stderr.
 
     Pass no script for the user's own input, which scripted replies would not fit. An error of
-    Quoth's or of a file inside the block ends the program with its message, and no traceback.
+    Quoth's, Pydantic's or a file's in the block ends the program with its message alone.
     """
     try:
         with _choose(args, script) as provider:
             yield provider
-    except (QuothError, OSError) as error:
-        sys.exit(f"Error: {error}")
+    except (QuothError, OSError, ValidationError) as error:
+        sys.exit(_printable(f"Error: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
 
