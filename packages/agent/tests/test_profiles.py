@@ -93,6 +93,13 @@ def test_a_demo_of_a_tool_is_shown_only_with_that_tool(agent, model, style):
     assert bool(call.tool_requests) == (result.role == "tool") == (style == "native")
 
 
+def test_a_rewriters_demo_shows_what_its_words_refer_to(model):
+    given = {"message": "How old is he?", "history": [{"role": "user", "text": "Bo is my dog."}]}
+    profile = Profile(rewriter={"demos": [{"input": given, "output": "Age of Bo"}]})
+    text = request_for("rewriter", profile, CaseInput(message="Hi"), model()).messages[-1].text
+    assert 'Earlier, user: "Bo is my dog."\nMessage: "How old is he?"\nAge of Bo' in text
+
+
 def test_trials_build_the_very_requests_that_an_agent_sends(agent, model, saved):
     provider = model()
     chat = agent(

@@ -124,8 +124,10 @@ class Prompts:
 
     def briefing(self, task: Literal["extractor", "rewriter"]) -> str:
         """The instructions for a call that memory makes, with their demos."""
-        demos = getattr(self.profile, task).demos
-        shown = [f"Message: {_quoted(demo.input.message)}\n{demo.reply}" for demo in demos]
+        shown = []
+        for demo in getattr(self.profile, task).demos:
+            lines = [f"Earlier, {said.role}: {_quoted(said.text)}" for said in demo.input.history]
+            shown.append("\n".join([*lines, f"Message: {_quoted(demo.input.message)}", demo.reply]))
         return _joined([self.profile.instructions(task), *_examples(shown)])
 
     def _pack(self, stack: Stack, question: str, history: History, **parts: Any) -> Packed:

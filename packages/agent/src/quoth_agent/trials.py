@@ -20,7 +20,7 @@ def request_for(task: TaskName, profile: Profile, case: CaseInput, provider: Pro
     """What an agent with this profile, in the state that `case` describes, sends for `task`."""
     tools = builtin_tools(case.tools)
     prompts = Prompts(profile, _skills(case), tools, None, profile.budget, Counter(provider))
-    stack, (*history, message) = _stack(case), _messages(case)
+    stack, (*history, message) = stack_of(case), _messages(case)
     if task == "controller":
         return prompts.control(stack, case.message, history)
     if task == "converse":
@@ -39,7 +39,7 @@ def read_reply(task: TaskName, case: CaseInput, reply: Reply) -> str | dict[str,
     if task == "controller":
         if not (decision := read_decision(reply.text, _skills(case))):
             return None
-        active = decided(_stack(case), decision)[-1]
+        active = decided(stack_of(case), decision)[-1]
         return {"skill": active.skill, "action": decision.action, "goal": active.goal}
     if task == "extractor":
         if (read := read_claims(reply.text, _messages(case)[-1:])) is None:
@@ -57,7 +57,8 @@ def _skills(case: CaseInput) -> SkillRegistry:
     return SkillRegistry(Skill(name, description) for name, description in case.skills.items())
 
 
-def _stack(case: CaseInput) -> Stack:
+def stack_of(case: CaseInput) -> Stack:
+    """The stack that a case describes."""
     if unknown := [name for name in case.stack if name not in _skills(case)]:
         raise InputError(f"The stack has the skill {unknown[0]!r}. Describe it under 'skills'.")
     *beneath, active = case.stack if case.stack[:1] == (CONVERSE,) else (CONVERSE, *case.stack)

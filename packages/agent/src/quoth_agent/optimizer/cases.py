@@ -12,7 +12,7 @@ from quoth_core._internal import InputError, read_text
 from quoth_tools import builtin_tools
 
 from ..profile import CaseInput, Demo, TaskName
-from ..trials import _stack, read_reply
+from ..trials import read_reply, stack_of
 from .labels import LABELS, Label, Strict, Words
 
 MAX_BYTES = 50_000_000
@@ -86,7 +86,7 @@ def _case(text: str) -> Case:
         raise InputError(f"It is wrong at {where}: {first['msg']}.") from None
     if not line.input.message.strip():
         raise InputError("Its message is empty.")
-    _stack(line.input)
+    stack_of(line.input)
     builtin_tools(line.input.tools)
     if problem := label.problem(line.input):
         raise InputError(f"It is wrong at expected: {problem}.")

@@ -12,7 +12,7 @@ from quoth_tools import builtin_tools
 
 from ..profile import CaseInput, Demo, DemoStep, TaskName
 from ..stack import Action, Decision, decided
-from ..trials import _stack, read_reply
+from ..trials import read_reply, stack_of
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Phrases = Annotated[
@@ -70,7 +70,7 @@ class Choice(Label):
         return None
 
     def _after(self, case: CaseInput) -> list[str]:
-        stack = decided(_stack(case), Decision(action=self.action, skill=self.skill))
+        stack = decided(stack_of(case), Decision(action=self.action, skill=self.skill))
         return [frame.skill for frame in stack]
 
 
