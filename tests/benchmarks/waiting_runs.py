@@ -7,7 +7,6 @@ another. The baseline is Temporal alone: activity, signal, activity, with nothin
 """
 
 import asyncio
-import os
 import subprocess
 import sys
 import time
@@ -187,14 +186,17 @@ async def quoth(url, address, count, inbox, server):
 
 
 async def main(url, address, count="1000"):
-    count = int(count)
+    def report(name, there, back):
+        rates = [int(count) / seconds for seconds in (there, back, there + back)]
+        print(f"  {name:<18}{rates[0]:>12.1f}{rates[1]:>16.1f}{rates[2]:>8.1f}", flush=True)
+        return rates[2]
+
     with Inbox(url) as inbox, psycopg.connect(url, autocommit=True) as server:
-        ours = await quoth(url, address, count, inbox, server)
-    theirs = await bare(url, address, count)
-    print(f"Runs per second, on {os.cpu_count()} cores    to the wait  from the reply  whole")
-    for name, (there, back) in {"Temporal alone": theirs, "Quoth": ours}.items():
-        rates = f"{count / there:>14.1f}{count / back:>16.1f}{count / (there + back):>7.1f}"
-        print(f"  {name:<26}{rates}{sum(theirs) / (there + back):>7.2f}x")
+        seconds = await quoth(url, address, int(count), inbox, server)
+    print(f"{'Runs per second':<20} to the wait  from the reply   whole")
+    ours = report("Quoth", *seconds)
+    theirs = report("Temporal alone", *await bare(url, address, int(count)))
+    print(f"  Quoth has {ours / theirs:.2f}x the rate of Temporal alone")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Every Python block of the READMEs and the manual runs, and every link leads somewhere."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -32,3 +33,17 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
     for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", re.sub(r"`[^`\n]*`", "", prose)):
         assert (page.parent / target).exists(), target
+
+
+def test_troubleshooting_quotes_errors_that_exist():
+    strings = "\n".join(
+        node.value
+        for path in ROOT.glob("packages/*/src/**/*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    page = (ROOT / "docs/troubleshooting.md").read_text("utf-8")
+    foreign = {"validation error for …", "Missing return statement"}  # Pydantic's and mypy's.
+    headings = set(re.findall(r"^### `(.+)`$", page, re.MULTILINE)) - foreign
+    parts = [part.strip() for heading in headings for part in heading.split("…")]
+    assert parts and [part for part in parts if part not in strings] == []

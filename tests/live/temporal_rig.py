@@ -140,3 +140,6 @@ def address(setting):
 async def rig(address, postgres_location, tmp_path):
     async with rigged(postgres_location, address, tmp_path, timeout=12, retries=1) as rig:
         yield rig
+        for (run_id,) in rig.sql("SELECT run_id FROM quoth_temporal_jobs WHERE state = 'open'"):
+            with suppress(RPCError):
+                await (await rig.handle(run_id)).terminate()

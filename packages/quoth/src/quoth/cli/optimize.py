@@ -78,7 +78,7 @@ def _show(step: Step) -> None:
 def _report(outcome: Outcome) -> None:
     before, after = outcome.before, outcome.after
     both = [before, after] if after else [before]
-    rows = [
+    rows: list[list[object]] = [
         ["searched on", len(before.searched), *(f"{fmean(s.searched.values()):.2f}" for s in both)],
         ["held out", len(before.held_out), *(f"{fmean(s.held_out.values()):.2f}" for s in both)],
         ["mandatory failed", None, *(len(scores.failed) for scores in both)],
