@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from quoth import Inbox
 from quoth_store.testing import postgres_location, postgres_server
