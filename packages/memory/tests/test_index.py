@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from quoth_memory import EmbedderError, LanceVectorStore, VectorQuery, VectorRecord
+from quoth_memory import EmbedderError, LanceVectorStore, LocalEmbedder, VectorQuery, VectorRecord
 from quoth_memory._internal import SCHEMA
 from quoth_memory.testing import check_vector_store
 from quoth_memory.volatile import VolatileVectorStore
@@ -84,6 +84,25 @@ def test_deleted_vectors_come_back(opened, tmp_path, reopen):
     assert finds_the_cat(opened(tmp_path / "m.db") if reopen else memory)
 
 
+@pytest.mark.parametrize("files", ["_versions/*.manifest", "data/*"])
+def test_files_that_a_power_cut_left_empty_are_made_again(opened, tmp_path, files):
+    with opened(tmp_path / "m.db") as memory:
+        fill(memory)
+        memory.reindex()
+    for file in (emptied := list(tmp_path.glob(f"m.db.vectors/*/{files}"))):
+        file.write_bytes(b"")
+    assert emptied and finds_the_cat(opened(tmp_path / "m.db"))
+
+
+def test_other_damage_is_named_with_its_cure(opened, tmp_path):
+    with opened(tmp_path / "m.db") as memory:
+        fill(memory, 2)
+        memory.reindex()
+    next(tmp_path.glob("m.db.vectors/*/data/*")).unlink()
+    hits = opened(tmp_path / "m.db").search("cat")
+    assert hits and "delete that folder" in hits.fallbacks[0]
+
+
 @pytest.mark.parametrize("size", [64, 96])
 def test_only_naming_another_embedder_rebuilds(opened, words, tmp_path, size):
     path = tmp_path / "m.db"
@@ -141,6 +160,23 @@ def test_a_broken_store_does_not_cost_the_search(opened, four_methods, search):
     memory = opened(vector_store=four_methods)
     memory.add("tea")
     assert len(memory.search("tea")) == 1
+
+
+def test_a_store_that_keeps_nothing_is_not_filled_for_ever(opened, four_methods, monkeypatch):
+    monkeypatch.setattr("quoth_memory.dense._BULK", 64)
+    batches = iter(range(10))
+    four_methods.upsert = lambda records: next(batches)
+    memory = opened(vector_store=four_methods)
+    fill(memory, 140)
+    with pytest.raises(EmbedderError, match="check_vector_store"):
+        memory.reindex()
+
+
+def test_a_models_folder_is_named_in_full(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model").mkdir()
+    assert LocalEmbedder("model").model == LocalEmbedder(tmp_path / "model").model
+    assert LocalEmbedder("some/model").name == "local:some/model"
 
 
 def test_lance_keeps_few_files_and_indexes_itself(tmp_path, monkeypatch):

@@ -74,6 +74,8 @@ def test_without_an_embedder_search_says_that_it_is_lexical(opened, monkeypatch)
         ("It says error: {id} isn't set in C++.", 'error: {id} isn\'t "set" OR (C++'),
         ("我的猫叫米索，住在上海。", "猫叫什么"),
         ("Ich wohne in MÜNCHEN.", "munchen"),
+        ("A 𝐁𝐎𝐋𝐃 plan", "bold"),
+        ("قرأتُ الكِتَاب", "الكتاب"),
         ("Я живу в Москве", "москве"),
         ("a NUL\x00 and a lone \ud800 half", "lone \ud800\x00"),
         ("\x1b[31mFailed\x1b[0m\xa0twice", "failed"),
@@ -81,7 +83,7 @@ def test_without_an_embedder_search_says_that_it_is_lexical(opened, monkeypatch)
         ("Filler words go here. " * 40 + "The vault opens with ZEBRA.", "zebra"),
         ("My code is P-42, can you remember it?", "What is my code?"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_any_text_is_found_literally(memory, text, query):
     session = 'it\'s "quoted"; --'

@@ -37,6 +37,13 @@ def test_a_file_that_has_grown_adds_only_what_is_new(memory, tmp_path):
     assert (memory.import_file(file), seen) == (1, [(2, 2)])
 
 
+def test_the_time_zero_is_a_time(opened, tmp_path):
+    (file := tmp_path / "chat.jsonl").write_text('{"text": "a", "at": 0}\n{"text": "b", "at": ""}')
+    memory = opened()
+    memory.import_file(file)
+    assert [message.at.year == 1970 for message in memory.messages()] == [True, False]
+
+
 def test_jsonl_as_people_save_it(opened, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"text": "Hi", "role": "assistant", "session_id": "7"}')
     line = '{"Content": "Hi", "ROLE": "AI", "session": 7, "speaker": null, "other": 1}'
@@ -58,12 +65,13 @@ def test_jsonl_as_people_save_it(opened, tmp_path):
         '{"text": "x", "at": [1]}',
         '{"text": "x", "quoth_format": 2}',
         '{"text": "x", "quoth_format": 1}',
+        '{"text": "x", "quoth_format": 1, "key": "", "extracted": true, "facts": []}',
         json.dumps(
             {"text": "x", "quoth_format": 1, "key": "k", "extracted": True}
             | {"facts": [{"topic": "t", "text": "f", "quote": "absent"}]}
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_line_is_reported_by_number_and_nothing_is_added(opened, tmp_path, line):
     (file := tmp_path / "chat.jsonl").write_text(f'{{"text": "fine"}}\n\n{line}\n')

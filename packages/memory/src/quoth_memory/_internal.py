@@ -19,7 +19,7 @@ from .reading import (
 )
 from .receipts import Cut, Line
 from .rewriting import REWRITE_INSTRUCTIONS, rewrite_request
-from .searching import RECALL_LIMIT, recall_limit, retrieve
+from .searching import recall_limit, retrieve
 from .tables import SCHEMA
 from .values import explain
 from .words import key_terms
@@ -29,7 +29,6 @@ __all__ = [
     "EXTRACT_BATCH",
     "EXTRACT_INSTRUCTIONS",
     "MAX_TEXT",
-    "RECALL_LIMIT",
     "REWRITE_INSTRUCTIONS",
     "SCHEMA",
     "Claim",

@@ -153,7 +153,7 @@ class DenseIndex:
                 change = SCOPES.update({SCOPES.c.embedder: moved})
                 self._write(scope, Transaction.execute, change.where(SCOPES.c.id == scope["id"]))
         self._verified = True
-        done = 0
+        done, repaired = 0, False
         while True:
             scope, rows = self._db.read_sync(self._pending, _BULK, True)
             fresh = [row for row in rows if row["vector"] is None]
@@ -174,6 +174,13 @@ class DenseIndex:
                 # Were the store emptied meanwhile, new vectors would hide that the old are gone.
                 if len(rows) < BATCH or not self._repair(scope, sample):
                     self._put(scope, [_record(scope, row) for row in rows])
+                elif repaired:  # Starting over again and again would never end.
+                    raise EmbedderError(
+                        "The vector store does not find the vectors that it was just given. "
+                        "Test it with check_vector_store."
+                    )
+                else:
+                    repaired = True
                 fresh = []
             finally:
                 # Also when the embedder or the store fails, so that no vector is paid for twice.
@@ -203,7 +210,7 @@ class DenseIndex:
         if count := getattr(self._store, "count", None):
             whole = count(scope["vector_key"]) >= expected
         else:
-            probe = VectorQuery([1.0] * len(sample), scope["vector_key"], limit=1)
+            probe = VectorQuery(unit([1.0] * len(sample)).tolist(), scope["vector_key"], limit=1)
             whole = bool(self._store.search(probe))
         if not whole:
             self._start_over(scope, scope["embedder"])

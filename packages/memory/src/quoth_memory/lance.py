@@ -1,13 +1,15 @@
 """The default vector store: a folder of LanceDB tables that looks after itself."""
 
 import os
+import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from quoth_store import StoreError
 from quoth_store._internal import fault_point
 
 from .types import VectorHit, VectorQuery, VectorRecord
@@ -37,7 +39,8 @@ class LanceVectorStore:
             return
         rows = _as_arrow(list({record.id: record for record in records}.values()))
         name = _table_name(records[0].vector)
-        with self._writing():
+
+        def write() -> None:
             table = self._open(name) or self._connect().create_table(
                 name, schema=rows.schema, exist_ok=True
             )
@@ -51,6 +54,8 @@ class LanceVectorStore:
             if len(table.list_versions()) > _COMPACT_EVERY:
                 _compact(table)
             _index(table)
+
+        self._locked(name, write)
 
     def search(self, query: VectorQuery) -> list[VectorHit]:
         """The nearest records, best first."""
@@ -91,11 +96,12 @@ class LanceVectorStore:
         self._large.clear()
 
     def _delete(self, where: str) -> None:
+        def delete(table: Any) -> None:
+            table.delete(where)
+            _compact(table)
+
         for name in self._names():
-            with self._writing():
-                if (table := self._open(name)) is not None:
-                    table.delete(where)
-                    _compact(table)
+            self._locked(name, partial(self._with_table, name, delete))
 
     def _is_large(self, table: Any, name: str, where: str) -> bool:
         if (name, where) not in self._large and table.count_rows(where) > _EXACT_ROWS:
@@ -105,25 +111,35 @@ class LanceVectorStore:
         return (name, where) in self._large
 
     def _read(self, name: str, work: Callable[[Any], T]) -> T | None:
-        def attempt() -> T | None:
-            table = self._open(name)
-            return None if table is None else work(table)
-
         try:
-            return attempt()
+            return self._with_table(name, work)
         except Exception:
-            # A writer has removed the version that was being read. None can while this is held.
-            with self._writing():
-                return attempt()
+            # A writer has removed the version that was being read. None can under the lock.
+            return self._locked(name, partial(self._with_table, name, work))
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _with_table(self, name: str, work: Callable[[Any], T]) -> T | None:
+        table = self._open(name)
+        return None if table is None else work(table)
+
+    def _locked(self, name: str, work: Callable[[], T]) -> T:
         from filelock import FileLock
 
+        folder = self._path / f"{name}.lance"
         self._path.mkdir(parents=True, exist_ok=True)
         with self._lock, FileLock(self._path / "write.lock"):
             self.close()  # The folder may have been replaced since the tables were opened.
-            yield
+            try:
+                return work()
+            except Exception as error:
+                if all(file.stat().st_size for file in folder.rglob("*") if file.is_file()):
+                    raise StoreError(
+                        f"Could not use the vectors in {self._path}. If they are damaged, delete "
+                        f"that folder: they are made again from the messages. {error}"
+                    ) from error
+            # LanceDB does not sync, so a power cut can leave empty files, which it never gets past.
+            shutil.rmtree(folder)
+            self.close()
+            return work()
 
     def _names(self) -> list[str]:
         return [path.stem for path in self._path.glob("v1_*.lance")]

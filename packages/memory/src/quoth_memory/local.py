@@ -1,6 +1,6 @@
 """An embedder that runs in this process, through ONNX."""
 
-import json
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from quoth_core._internal import require
 from .errors import EmbedderError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_SMALL_WEIGHTS, _WEIGHTS = "onnx/model_quantized.onnx", "onnx/model.onnx"
 _RETRY_SECONDS = 60
 _WINDOW = 254  # The model was made for 256 tokens, of which two mark the start and the end.
 
@@ -23,11 +24,10 @@ class LocalEmbedder:
     is embedded window by window and averaged, so none of it is lost.
     """
 
-    def __init__(
-        self, model: str = DEFAULT_MODEL, *, weights: str = "onnx/model_quantized.onnx"
-    ) -> None:
-        self.model = model
-        self._weights = weights
+    def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL) -> None:
+        # A folder goes on record in full, so that it is found from any working directory.
+        folder = Path(model).expanduser()
+        self.model = str(folder.absolute()) if folder.is_dir() else os.fspath(model)
         self._lock = threading.Lock()
         self._next_try, self._problem = 0.0, ""
         self._loaded: tuple[Any, Any] | None = None
@@ -64,11 +64,13 @@ class LocalEmbedder:
                 options = runtime.SessionOptions()
                 # Spinning threads would take the cores from a chat model that runs beside this one.
                 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-                weights = self._file(self._weights)
+                small = self.model == DEFAULT_MODEL or Path(self.model, _SMALL_WEIGHTS).is_file()
+                weights = self._file(_SMALL_WEIGHTS if small else _WEIGHTS)
                 session = runtime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-                settings = json.loads(Path(self._file("tokenizer.json")).read_bytes())
-                settings.update(padding=None, truncation=None)  # The file asks for 128 tokens.
-                tokenizer = require("tokenizers", "memory").Tokenizer.from_str(json.dumps(settings))
+                settings = self._file("tokenizer.json")
+                tokenizer = require("tokenizers", "memory").Tokenizer.from_file(settings)
+                tokenizer.no_padding()
+                tokenizer.no_truncation()  # The file asks for 128 tokens.
                 self._loaded = tokenizer, session
             return self._loaded
 

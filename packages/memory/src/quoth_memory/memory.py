@@ -106,9 +106,18 @@ class Memory:
                 self._dense.index()
         return message_id
 
-    async def aadd(self, text: str, *details: Any, **named: Any) -> int:
+    async def aadd(
+        self,
+        text: str,
+        session_id: str = "default",
+        role: str = "user",
+        speaker: str | None = None,
+        at: Time | None = None,
+        *,
+        key: str | None = None,
+    ) -> int:
         """The async form of `add`."""
-        return await ASYNC.blocking(partial(self.add, text, *details, **named))
+        return await ASYNC.blocking(partial(self.add, text, session_id, role, speaker, at, key=key))
 
     def search(
         self,
@@ -209,6 +218,7 @@ class Memory:
         session_id: str | None,
         provider: Any,
     ) -> Packed:
+        history = list(history)
         if not all(isinstance(entry, StoredMessage | Message) for entry in history):
             raise ArgumentError("history= takes Message objects, or what messages() returns.")
         budget, counter = as_budget(budget), Counter(provider or self._provider)

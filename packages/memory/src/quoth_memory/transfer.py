@@ -13,11 +13,11 @@ from typing import IO, Any
 from quoth_core._internal import InputError, read_text
 from quoth_store._internal import Database, Transaction
 
+from . import values
 from .claims import Claim
 from .dense import Progress
 from .facts import add_claims
 from .reading import message_rows
-from .values import digest, restored
 from .writing import NewMessage, insert, new_message, scope_id_of, scope_lock
 
 _FORMAT = 1
@@ -71,7 +71,7 @@ class _Keys:
         self._seen: Counter[str] = Counter()
 
     def of(self, *content: Any) -> str:
-        name = digest(*content)
+        name = values.digest(*content)
         self._seen[name] += 1
         return f"{name}-{self._seen[name]}"
 
@@ -114,19 +114,19 @@ def _parse(data: Any, session_id: str, keys: _Keys) -> NewMessage:
     role = str(entry.get("role", "user")).strip().lower()
     session = entry.get("session_id", session_id)
     session = str(session) if type(session) is int else session
-    at = entry.get("at") or None
+    at = None if entry.get("at") == "" else entry.get("at")
     new = new_message(entry["text"], session, _ROLES.get(role, role), entry.get("speaker"), at)
     if "quoth_format" not in entry:
-        content = (new.text, new.session_id, new.role, new.speaker, at and new.at.timestamp())
-        return replace(new, key=keys.of(*content))
+        seconds = None if at is None else new.at.timestamp()
+        return replace(new, key=keys.of(new.text, new.session_id, new.role, new.speaker, seconds))
     try:
         facts = [tuple(str(fact[name]) for name in _FACT_FIELDS) for fact in entry["facts"]]
-        new = replace(new, key=str(entry["key"]), extracted=bool(entry["extracted"]), facts=facts)
+        key, extracted = values.name(entry["key"], "key"), bool(entry["extracted"])
     except (KeyError, TypeError) as error:
         raise InputError(f"It is an export that has been damaged ({error!r}).") from None
     if not all(quote and quote in new.text for *_, quote in facts):
         raise InputError("One of its facts quotes words that are not in its text.")
-    return new
+    return replace(new, key=key, extracted=extracted, facts=facts)
 
 
 _READERS: dict[str, Callable[[Path, str | None], Iterator[NewMessage]]] = {
@@ -152,7 +152,7 @@ def _page(tx: Transaction, scope: str, after: int) -> dict[int, dict[str, Any]]:
             "session_id": row["name"],
             "role": row["role"],
             "speaker": row["speaker"],
-            "at": restored(row["at"], row["utc_offset"]).isoformat(),
+            "at": values.restored(row["at"], row["utc_offset"]).isoformat(),
             "facts": tx.rows(sql, row["id"]),
             "extracted": bool(row["extracted"]),
             "key": row["key"],

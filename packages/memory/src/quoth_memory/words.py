@@ -12,7 +12,8 @@ _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}]){{1,64}}(?:\+\+|#(?!\w))?|[{_EMOJI}])"
 )
-_ACCENTS = re.compile("[\u0300-\u036f]")
+# With the vowel points of Hebrew and Arabic, which most writers leave out.
+_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # In a tool's output, they would join the next word.
 _CLITICS = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b")
 
@@ -77,11 +78,11 @@ _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
 def words(text: str) -> list[str]:
     """The words of a text, without case or accents. Unspaced scripts give characters and pairs."""
-    text = _COLOURS.sub("", text).casefold()
+    text = _COLOURS.sub("", text)
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found = []
-    for run, word in _TOKEN.findall(_CLITICS.sub("", text)):
+    for run, word in _TOKEN.findall(_CLITICS.sub("", text.casefold())):
         if word:
             found.append(word)
         else:
