@@ -1,11 +1,10 @@
 """Prompt chaining: each prompt works on the last one's result, with a check in between."""
 
 import re
-import sys
 
 from pydantic import BaseModel
 
-from examples.cli import command_line, open_provider, say
+from examples.cli import command_line, give_up, open_provider, say
 from examples.prompts import template
 from quoth import Provider, prompt
 
@@ -65,7 +64,7 @@ if __name__ == "__main__":
         try:
             complaint, reply, subject = Chain(provider).run(args.letter or LETTER)
         except UnknownOrderError as error:
-            sys.exit(f"Stopped: {error}")
+            give_up(error)
     say("Extracted:", complaint)
     say("Reply:", reply)
     say("Subject:", subject)

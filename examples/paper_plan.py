@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator, validate_call
 
-from examples.cli import command_line, open_provider, say
+from examples.cli import command_line, note, open_provider, read_document, say
 from examples.prompts import template
 from quoth import Inbox, Provider, Request, Session, Workflow, prompt, workflow
 
@@ -160,13 +160,12 @@ async def make_plan(planner: PaperPlanner, args: Namespace) -> PaperPlan | None:
             draft = await planner.revise(draft, feedback, provider=planner.provider)
         return draft
     # By default a run is its paper and model, so a scripted draft never stands in for a real one.
-    inputs = {"paper": planner.paper}
     identity = repr((planner.paper, args.provider, args.model)).encode()
     run_id = args.run_id or f"paper-{hashlib.sha256(identity).hexdigest()[:8]}"
     hint = f"quoth inbox list --db {shlex.quote(args.review)}"
-    print(f"Run {run_id}. Its drafts wait for review: {hint}", file=sys.stderr)
+    note(f"Run {run_id}. Its drafts wait for review: {hint}")
     with Inbox(args.review) as inbox:
-        async with Workflow(args.review, run_id=run_id, inputs=inputs):
+        async with Workflow(args.review, run_id=run_id, inputs={"paper": planner.paper}):
             return await plan_and_review(planner, inbox)
 
 
@@ -203,12 +202,11 @@ def main() -> None:
     args = parser.parse_args()
     if args.run_id and not args.review:
         parser.error("--run-id needs --review")
+    if not all(map(str.strip, args.feedback)):
+        parser.error("--feedback cannot be blank")
     with open_provider(args, None if args.paper else script) as provider:
-        try:
-            planner = PaperPlanner((args.paper or SAMPLE).read_text("utf-8-sig"), provider)
-        except ValueError as error:
-            sys.exit(f"Error: {args.paper} has to be the paper's text, in UTF-8. {error}")
-        result = asyncio.run(make_plan(planner, args))
+        paper = read_document(args.paper or SAMPLE, most_bytes=1_000_000)
+        result = asyncio.run(make_plan(PaperPlanner(paper, provider), args))
     if result is None:
         sys.exit("The reviewer rejected the plan. To start again, pass a new --run-id.")
     say(result.model_dump_json(indent=2))

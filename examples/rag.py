@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field
 
-from examples.cli import command_line, open_provider, say
+from examples.cli import command_line, give_up, open_provider, say
 from examples.handbook import HANDBOOK, retrieve
 from examples.prompts import template
 from quoth import Provider, prompt
@@ -39,10 +39,13 @@ if __name__ == "__main__":
     parser = command_line(__doc__)
     parser.add_argument("question", nargs="?", help="a question about the bicycle hire")
     args = parser.parse_args()
+    question = args.question or QUESTION
+    if not retrieve(HANDBOOK, question):
+        sys.exit("The handbook has nothing on that, so no model was asked.")
     with open_provider(args, None if args.question else SCRIPT) as provider:
-        answer = RetrievalAnswerer(provider, HANDBOOK).run(args.question or QUESTION)
+        answer = RetrievalAnswerer(provider, HANDBOOK).run(question)
     if answer is None:
-        sys.exit("There is no answer that cites the handbook.")
+        give_up("It has no answer that cites the handbook.")
     say("Answer:", answer.text)
     for name in answer.documents:
         say(f"Source ({name}):", HANDBOOK[name])

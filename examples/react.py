@@ -1,11 +1,10 @@
 """ReAct: the model thinks, acts and reads what happened, in turn, until it can answer."""
 
-import sys
 from typing import Literal
 
 from pydantic import BaseModel
 
-from examples.cli import command_line, open_provider, positive, say
+from examples.cli import command_line, give_up, open_provider, positive, say
 from examples.handbook import search
 from examples.prompts import template
 from quoth import Provider, prompt
@@ -70,5 +69,5 @@ if __name__ == "__main__":
         say(f"Action: {step.action}[{step.argument}]")
         say("Observation:", observation)
     if answer is None:
-        sys.exit("There is no answer yet. Try more --steps.")
+        give_up("It has no answer yet. Try more --steps.")
     say("Answer:", answer)

@@ -1,10 +1,9 @@
 """Reflexion: when an outside check fails, write down a lesson, and start afresh with it."""
 
-import sys
 from collections import deque
 from collections.abc import Callable
 
-from examples.cli import command_line, open_provider, positive, say
+from examples.cli import command_line, give_up, open_provider, positive, say
 from examples.prompts import template
 from quoth import Provider, prompt
 
@@ -66,4 +65,4 @@ if __name__ == "__main__":
     for lesson in writer.lessons:
         say("Lesson:", lesson)
     if attempts[-1][1]:
-        sys.exit("No attempt passed. Try more --trials.")
+        give_up("No attempt passed. Try more --trials.")

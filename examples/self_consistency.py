@@ -1,12 +1,11 @@
 """Self-consistency: sample several lines of reasoning, and take the answer that most reach."""
 
-import sys
 from collections import Counter
 from itertools import cycle
 
 from pydantic import BaseModel, FiniteFloat
 
-from examples.cli import command_line, open_provider, positive, say
+from examples.cli import command_line, give_up, open_provider, positive, say
 from examples.prompts import template
 from quoth import Provider, ReplyError, prompt
 
@@ -61,5 +60,5 @@ if __name__ == "__main__":
     for answer, count in votes.most_common():
         say(f"{count} of {args.samples} say {answer:.15g}")
     if (answer := winner(votes)) is None:
-        sys.exit("No answer leads. Try more --samples.")
+        give_up("No answer leads. Try more --samples.")
     say(f"Answer: {answer:.15g}")

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from examples.cli import command_line, open_provider, say
+from examples.cli import command_line, give_up, open_provider, say
 from examples.handbook import search
 from quoth import Provider, Session
 from quoth.testing import tool_call
@@ -15,9 +15,11 @@ async def automatic(provider: Provider, question: str) -> str:
     """`arun` calls the model and its tools in turn, until there is an answer."""
     session = Session(provider=provider, tools=[search], system=SYSTEM)
     answer: str = await session.arun(question, max_turns=5)
-    for exchange in session.history:
-        for work in exchange["work"]:
-            say("Tool:", work["request"]["arguments"], "gave", work["result"]["content"])
+    calls = [work for exchange in session.history for work in exchange["work"]]
+    if not calls:
+        give_up(f"It did not search, and said: {answer}")
+    for work in calls:
+        say("Tool:", work["request"]["arguments"], "gave", work["result"]["content"])
     return answer
 
 
@@ -26,14 +28,16 @@ async def by_hand(provider: Provider, question: str) -> str:
     session = Session(provider=provider, tools=[search], system=SYSTEM)
     text, requests = await session.acall(question)
     if not requests:
-        return text
+        give_up(f"It did not search, and said: {text}")
     saved = json.dumps(session.to_dict())
     say("Saved as JSON. Calls pending:", len(requests))
 
     restored = Session.from_dict(json.loads(saved), provider=provider, tools=[search])
     for result in await restored.resolve_pending():
         say("Restored, and the tool gave:", result["content"])
-    text, _ = await restored.acall(f"Now answer, with no more searches: {question}")
+    text, requests = await restored.acall(f"Now answer, with no more searches: {question}")
+    if requests:
+        give_up("It asked for another search instead of answering.")
     return text
 
 

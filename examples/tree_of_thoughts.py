@@ -4,14 +4,13 @@ The puzzle is to make 24 from some numbers. The model guides the search, and Pyt
 """
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from examples.cli import command_line, open_provider, positive, say
+from examples.cli import command_line, give_up, open_provider, positive, say
 from examples.prompts import template
 from quoth import Provider, Request, prompt
 
@@ -102,9 +101,11 @@ if __name__ == "__main__":
     parser.add_argument("numbers", nargs="*", type=int, help="default: 2 5 7 10")
     parser.add_argument("--breadth", type=positive, default=2, help="states kept; default: 2")
     args = parser.parse_args()
+    if len(args.numbers) == 1:
+        parser.error("give two numbers or more")
     with open_provider(args, None if args.numbers else script) as provider:
         moves = TreeOfThoughts(provider, breadth=args.breadth).run(args.numbers or NUMBERS)
     if moves is None:
-        sys.exit("The search did not reach 24. Try more --breadth.")
+        give_up("The search did not reach 24. Try more --breadth.")
     for move in moves:
         say(move.left, move.operator, move.right, "=", move.result())
