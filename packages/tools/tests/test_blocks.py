@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from quoth_tools import builtin_tools, prepare_tools
+from quoth_tools import builtin_tools, prepare_tools, tool
 from quoth_tools._internal import find_calls, instructions, write_block
 
 
@@ -85,6 +85,7 @@ def test_there_is_no_shell(text):
         "Let me see.\n```run\necho --text a\n```\nWaiting.",
         "\ufeff```run\r\n\r\necho --text a\r\n```\r\n",
         "  ``` RUN \n  # A comment, isn't it?\n  echo --text a\n  ```",
+        "Let me see.\r```run\recho --text a\r```\rWaiting.",
         "~~~run\necho --text a\n~~~",
         "```run\necho --text a",
         "```run\necho --text a```",
@@ -115,6 +116,28 @@ def test_what_is_only_thought_or_shown_is_no_call(reply):
     assert texts(reply) == []
 
 
+@pytest.mark.parametrize("text", ["a<think>b</think>c", "<think>", "a\n</think>\nb"])
+@pytest.mark.parametrize("before", ["", "<think>Try --text 'x'.</think>", "Hm.\n</think>\n"])
+def test_a_think_tag_in_a_value_is_part_of_it(before, text):
+    assert texts(f"{before}```run\necho --text '{text}'\necho --text=\"{text}\"\n```") == [text] * 2
+
+
+@pytest.mark.parametrize(
+    "text", ["NaN", "[1e999]", '{"\\ud800": 1}', "[" * 300 + "]" * 300], ids=lambda text: text[:8]
+)
+def test_json_that_could_not_be_saved_stays_text(text):
+    assert call_of(f"search --near '{text}'")["arguments"] == {"near": text}
+
+
+def test_a_schema_of_draft_7_has_its_types_followed():
+    old = tool(TOOLS["echo"])
+    old.parameters = {
+        "properties": {"text": {"$ref": "#/definitions/Code"}},
+        "definitions": {"Code": {"type": "string"}},
+    }
+    assert find_calls("```run\necho --text 7", {"echo": old})[0]["arguments"] == {"text": "7"}
+
+
 def test_each_line_of_each_block_is_a_call():
     reply = "```run\necho --text a\necho --text b\n```\nAnd:\n```run\necho --text c\n```"
     assert texts(reply) == ["a", "b", "c"]
@@ -125,6 +148,7 @@ def test_every_tool_has_help():
     for name, each in TOOLS.items():
         assert each.invoke(call_of(f"{name} --help")["arguments"]).startswith(f"Usage: {name} --")
     assert "What to look for." in TOOLS["search"].invoke(call_of("search -h")["arguments"])
+    assert write_block([call_of("search -h")], TOOLS) == "```run\nsearch --help\n```"
 
 
 def test_the_lesson_lists_each_tool_with_its_flags():

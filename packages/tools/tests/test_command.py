@@ -93,3 +93,9 @@ async def test_cancellation_kills_the_process_group(tmp_path, is_gone, eventuall
     with pytest.raises(asyncio.CancelledError):
         await task
     eventually(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
+
+
+def test_a_path_is_one_word(tmp_path):
+    program = tmp_path / "my python"
+    program.symlink_to(sys.executable)
+    assert command_tool(program, description="").invoke({"flags": "-V"}).startswith("Python 3")

@@ -9,7 +9,12 @@ from quoth_core import ToolRequest, ToolResult
 from quoth_core._internal import InputError, without_reasoning
 
 from .base import Tool
+from .words import UNCLOSED, split_lines
 
+_LINE_END = re.compile(r"\r\n?")
+_QUOTED_VALUE = re.compile(
+    r"""(?<=\s)--[\w-]++[ =](?:'[^']*+'|"(?:[^"\\]++|\\.)*+")++""", re.DOTALL
+)
 _FENCE = re.compile(r"[ \t]*+(?P<marks>`{3,}+|~{3,}+)[ \t]*+(?P<info>[^`]*)")
 # Small models also open a block at the end of a sentence, or put the command on the fence's line.
 _RUN = re.compile(
@@ -17,15 +22,6 @@ _RUN = re.compile(
     r"(?P<marks>`{3,}+|~{3,}+)[ \t]*+run(?:[ \t]++(?P<rest>.*))?",
     re.IGNORECASE,
 )
-# shlex reads quotes the same way, but it takes quadratic time and cannot tell where a line ends.
-_PIECE = re.compile(
-    r"""(?P<end>\n)|(?P<space>[^\S\n]++)|\\(?P<escaped>.?)|'(?P<single>[^']*+)'"""
-    r"""|"(?P<double>(?:[^"\\]++|\\.)*+)"|(?P<bare>[^\s'"\\]++)|(?P<unclosed>.++)""",
-    re.DOTALL,
-)
-_UNCLOSED = "A quotation mark is never closed."
-_COMMENT = re.compile(r"(?:\s++|#[^\n]*+)*+")
-_ESCAPE = re.compile(r'\\(["\\])')
 
 
 def instructions(tools: Iterable[Tool]) -> str:
@@ -42,12 +38,12 @@ def instructions(tools: Iterable[Tool]) -> str:
 def find_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolRequest]:
     """The calls in a model's own reply, one per command line. Nothing else is ever searched."""
     calls: list[ToolRequest] = []
-    for block in _blocks(without_reasoning(reply)):
-        for (name, *flags), closed in _commands(block):
+    for block in _blocks(_visible(reply)):
+        for (name, *flags), closed in split_lines(block):
             call = ToolRequest(id=f"run{len(calls) + 1}", name=name, arguments=shlex.join(flags))
             try:
                 if not closed:
-                    raise InputError(f"{_UNCLOSED} Around a value with ```, use a ```` fence.")
+                    raise InputError(f"{UNCLOSED} Around a value with ```, use a ```` fence.")
                 if name in tools:
                     call["arguments"] = tools[name]._from_flags(flags)
             except InputError as error:
@@ -56,9 +52,17 @@ def find_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolRequest]:
     return calls
 
 
+def _visible(reply: str) -> str:
+    """A reply without its reasoning. A think tag in a flag's quoted value is part of that value."""
+    text = _LINE_END.sub("\n", reply.removeprefix("\ufeff"))
+    # No CR is left in the text, so one can hide such a tag and be taken out again.
+    text = _QUOTED_VALUE.sub(lambda value: value[0].replace("think>", "think\r>"), text)
+    return without_reasoning(text).replace("\r", "")
+
+
 def _blocks(text: str) -> Iterator[str]:
     """The bodies of `run` fences. One that is shown inside another fence is not a call."""
-    lines = iter(text.replace("\r\n", "\n").removeprefix("\ufeff").split("\n"))
+    lines = iter(text.split("\n"))
     for line in lines:
         if opening := _RUN.fullmatch(line):
             marks, rest = opening["marks"], (opening["rest"] or "").rstrip()
@@ -76,38 +80,6 @@ def _until_closed(lines: Iterator[str], marks: str) -> list[str]:
         return not (fence and not fence["info"] and fence["marks"].startswith(marks))
 
     return list(takewhile(is_inside, lines))
-
-
-def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
-    """The words of each line, quoted as in a shell, and whether all its quotes were closed."""
-    words: list[list[str]] = []
-    at, in_word, closed = 0, False, True
-    while at < len(text):
-        if not words and (comment := _COMMENT.match(text, at)):
-            at = comment.end()
-        if not (piece := _PIECE.match(text, at)):
-            break
-        at, kind = piece.end(), piece.lastgroup or ""
-        if kind == "end" and words:
-            yield ["".join(word) for word in words], True
-            words = []
-        if kind in ("end", "space"):
-            in_word = False
-        elif piece[0] != "\\\n":
-            if not in_word:
-                words.append([])
-            words[-1].append(_ESCAPE.sub(r"\1", piece[kind]) if kind == "double" else piece[kind])
-            in_word, closed = True, kind != "unclosed"
-    if words:
-        yield ["".join(word) for word in words], closed
-
-
-def split_flags(text: str) -> list[str]:
-    """The words of a command line. Nothing is expanded."""
-    lines = list(_commands(text))
-    if not all(closed for _, closed in lines):
-        raise InputError(_UNCLOSED)
-    return [word for words, _ in lines for word in words]
 
 
 def write_block(calls: Iterable[ToolRequest], tools: Mapping[str, Tool]) -> str:

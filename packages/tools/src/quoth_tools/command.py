@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack
 
@@ -12,8 +12,8 @@ from quoth_core import ToolError
 from quoth_core._internal import SYNC, Driver, InputError, run_process, run_sync
 
 from .base import Limits, Tool
-from .blocks import split_flags
 from .output import Capped, capped
+from .words import Command, split_command, split_words
 
 _TIMEOUT = 60.0
 _MAX_DESCRIPTION = 1_000
@@ -45,7 +45,7 @@ class _Command(Tool):
     def _check(self, arguments: Any) -> dict[str, Any]:
         """As words, so that a rule for approval sees just what the program will."""
         try:
-            flags = split_flags(str(super()._check(arguments).get("flags", "")))
+            flags = split_words(str(super()._check(arguments).get("flags", "")))
         except InputError as error:
             raise self._failure(f"it did not run. {error}") from error
         if flags and not flags[0].startswith("-"):
@@ -86,7 +86,7 @@ class _Command(Tool):
 
     def _to_flags(self, arguments: Mapping[str, Any]) -> list[str]:
         try:
-            return split_flags(str(arguments.get("flags", "")))
+            return split_words(str(arguments.get("flags", "")))
         except InputError:
             return [str(arguments["flags"])]
 
@@ -95,7 +95,7 @@ class _Command(Tool):
 
 
 def command_tool(
-    command: str | Sequence[str | os.PathLike[str]],
+    command: Command,
     *,
     name: str | None = None,
     description: str | None = None,
@@ -106,7 +106,7 @@ def command_tool(
     """Make a tool of a program. The model's flags are added to `command`.
 
     Args:
-        command: A list of words, or text with shell-style quotes.
+        command: A path, a list of words, or text with shell-style quotes.
         name: By default, the program's.
         description: By default, what the program prints for `--help`, which is run once, now.
         env: Variables to add to the environment.
@@ -115,11 +115,3 @@ def command_tool(
     argv = split_command(command)
     limits.setdefault("timeout", _TIMEOUT)
     return _Command(argv, name or Path(argv[0]).stem, description, workdir, env, limits)
-
-
-def split_command(command: str | Sequence[str | os.PathLike[str]]) -> list[str]:
-    """The words of a command that a user gave."""
-    argv = split_flags(command) if isinstance(command, str) else [os.fspath(w) for w in command]
-    if not argv:
-        raise InputError("The command is empty. Name a program.")
-    return argv

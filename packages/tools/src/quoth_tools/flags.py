@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from quoth_core import ToolSpec
 from quoth_core._internal import InputError
 
@@ -36,7 +38,7 @@ class _Parameter:
             if isinstance(option, dict) and option not in self._options:
                 self._options.append(option)
                 waiting += [*option.get("anyOf", ()), *option.get("oneOf", ())]
-                waiting.append(root.get("$defs", {}).get(option.get("$ref", "").split("/")[-1]))
+                waiting.append(_definitions(root).get(option.get("$ref", "").split("/")[-1]))
         self.choices = [value for option in self._options for value in option.get("enum", ())]
         self.kinds = {_KINDS[type(value)] for value in self.choices}
         for option in self._options:
@@ -56,9 +58,12 @@ class _Parameter:
         if "string" in self.kinds:
             return text
         try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
+            # Unlike json.loads, it refuses what is too deep, or too broken, to be saved again.
+            value = from_json(text.encode())
+            json.dumps(value, allow_nan=False)
+        except ValueError:
             return text
+        return value
 
     @property
     def placeholder(self) -> str:
@@ -68,6 +73,10 @@ class _Parameter:
             return f"{self.item.placeholder or ' <boolean>'}..."
         kinds = sorted(self.kinds - {"null"})
         return f" <{'|'.join(map(str, self.choices or kinds)) or 'value'}>"
+
+
+def _definitions(root: dict[str, Any]) -> dict[str, Any]:
+    return root.get("$defs") or root.get("definitions") or {}  # The second is draft 7's.
 
 
 def _parameters(spec: ToolSpec) -> dict[str, _Parameter]:
@@ -142,6 +151,8 @@ def convert_text(spec: ToolSpec, arguments: Mapping[str, Any]) -> dict[str, Any]
 
 def write_flags(arguments: Mapping[str, Any]) -> list[str]:
     """The reverse of `parse_flags`."""
+    if arguments == HELP:
+        return ["--help"]
     flags: list[str] = []
     for name, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -166,6 +177,6 @@ def help_text(spec: ToolSpec) -> str:
         rest = {key: value for key, value in parameter.schema.items() if key != "title"}
         text = rest.pop("description", "")
         lines.append(f"  {_flag(name)}  {text} {json.dumps(rest, ensure_ascii=False)}")
-    if definitions := spec.parameters.get("$defs"):
+    if definitions := _definitions(spec.parameters):
         lines.append(f"Give an object as JSON: {json.dumps(definitions, ensure_ascii=False)}")
     return "\n".join(filter(None, lines))

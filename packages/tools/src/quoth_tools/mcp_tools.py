@@ -24,10 +24,10 @@ from quoth_core._internal import (
 )
 
 from .base import Limits, Tool
-from .command import split_command
 from .flags import convert_text
 from .output import POSSIBLY_DONE
 from .signatures import list_problems
+from .words import Command, split_command
 
 _TIMEOUT = 60.0
 _MAX_NAME = 64
@@ -50,7 +50,7 @@ class MCPTools:
 
     def __init__(
         self,
-        server: str | Sequence[str | os.PathLike[str]],
+        server: Command,
         *,
         names: Sequence[str] | None = None,
         prefix: str = "",
