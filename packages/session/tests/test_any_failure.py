@@ -122,6 +122,7 @@ class Conversation(RuleBasedStateMachine):
             assert not messages[0].tool_results and not messages[-1].tool_requests
             for message, after in itertools.pairwise(messages):
                 assert [r["request"] for r in after.tool_results] == list(message.tool_requests)
+                assert after.role != "user" or message.role in ("system", "assistant")
                 if after.text.startswith(("Result of", "Error from")):
                     assert after.text.count(" act:\n") == message.text.count("\nact ")
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from contextlib import nullcontext
 from dataclasses import replace
@@ -151,6 +152,11 @@ def test_twenty_turns_are_the_default(till, calls):
     assert (len(provider.requests), len(till.paid)) == (20, 19)
 
 
+def test_a_turn_limit_that_is_not_whole_still_ends_the_run(till, calls):
+    with pytest.raises(TurnLimitError):
+        Session(ScriptedProvider([calls(1)] * 3), [till.pay]).run("Go.", max_turns=5 / 2)
+
+
 FAILURES = [
     (RateLimitError("Busy.", status=429), RateLimitError),
     (Reply("4", finish="truncated"), TruncatedError),
@@ -181,6 +187,20 @@ def test_after_a_failure_a_new_prompt_has_the_work_so_far(run, till, calls, said
     assert run(session, "Next.") == "Fine."
     assert said(provider)[1:3] == ["assistant: pay", "tool: paid 1"]
     assert said(provider)[-1] == "user: Next."
+
+
+@pytest.mark.parametrize(("tool_calls", "results"), [("native", "tool"), ("blocks", "user")])
+def test_a_users_turn_never_follows_results_directly(till, calls, restore, tool_calls, results):
+    provider = ScriptedProvider([calls(1), RateLimitError("Busy."), "Fine."])
+    session = Session(provider, [till.pay], tool_calls=tool_calls)
+    with pytest.raises(TurnLimitError):
+        session.run("Go.", max_turns=1)
+    session.cancel_pending()
+    with pytest.raises(RateLimitError):
+        session.run("No, wait.")
+    restore(session, provider=provider).run("No, wait.")
+    roles = [message.role for message in provider.requests[-1].messages]
+    assert roles == ["user", "assistant", results, "assistant", "user"]
 
 
 def test_a_question_that_got_no_reply_gives_way_to_the_next(said):
@@ -337,6 +357,8 @@ def test_a_sync_run_refuses_an_async_tool_before_it_spends_anything():
         (lambda s: Session().run("Hi"), "no provider"),
         (lambda s: Session(tool_calls="text"), "'native' or 'blocks'"),
         (lambda s: Session(parallel=True), "how many"),
+        (lambda s: asyncio.run(s.acall(Prompt("a.j2"))), "takes text, not a Prompt"),
+        (lambda s: Session(approve=True), "a function or an inbox"),
         (lambda s: Session(retries=-1), "0 or more"),
         (lambda s: Session(system=Prompt("a.j2")), "Render it"),
     ],

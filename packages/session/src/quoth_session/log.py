@@ -14,6 +14,9 @@ from quoth_tools._internal import INTERMEDIATE, write_block, write_results
 
 _CALL_AGAIN = "\nThis is not the final result. Call the tool again."
 
+BRIDGE = Message("assistant", "Noted.")
+"""Goes between results and a user's turn, which Mistral and many chat templates insist on."""
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -156,6 +159,8 @@ class Log:
         # that the caller retries, and one that was too long would fail every later call.
         if self._cut_off:
             self._keep(Message("assistant", self._cut_off))
+        elif self._messages and self._messages[-1].role != "assistant":
+            self._messages.append(BRIDGE)
         self._question, self._context = entry.message, entry.message.text
         self.system, self.answer = entry.system, None
 

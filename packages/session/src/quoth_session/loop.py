@@ -22,7 +22,7 @@ from quoth_tools._internal import find_calls, instructions
 
 from .errors import SessionError, TurnLimitError
 from .events import RunFinished, TextDelta
-from .log import Asked, Replied
+from .log import BRIDGE, Asked, Replied
 
 if TYPE_CHECKING:
     from .session import Session
@@ -85,7 +85,7 @@ class Run:
         elif not log.entries:
             raise SessionError("There is nothing to resume. Pass a prompt.")
         while log.answer is None:
-            if self._turns == self.task.max_turns:
+            if self._turns >= self.task.max_turns:
                 raise TurnLimitError(
                     f"No answer after max_turns={self._turns} model calls. To go on, call run() "
                     "or arun() with no prompt; to give up, cancel_pending()."
@@ -105,7 +105,7 @@ class Run:
         system = system_message(self.session._system, self._lesson(), self._log.system)
         schema = self.task.output.schema if self.task.output else None
         request = Request(
-            (*system, *self._log.messages(), *([_WRAP_UP] if last else ())),
+            (*system, *self._log.messages(), *([BRIDGE, _WRAP_UP] if last else ())),
             tuple(tools.values()) if usable and not blocks else (),
             None if usable and blocks else schema,
         )

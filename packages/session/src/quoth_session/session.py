@@ -22,6 +22,7 @@ from quoth_core._internal import (
     Approver,
     ArgumentError,
     AsyncStream,
+    DrivenApprover,
     Driver,
     InputError,
     Output,
@@ -87,6 +88,8 @@ class Session:
             raise InputError(f"system is text, not a {type(system).__name__}. Render it first.")
         if retries < 0:
             raise InputError(f"retries must be 0 or more, not {retries}.")
+        if not (approve is None or callable(approve) or isinstance(approve, DrivenApprover)):
+            raise ArgumentError(f"approve is a function or an inbox, not {approve!r:.80}.")
         self.provider = provider
         self.limits = limits
         self._system = system
@@ -156,6 +159,10 @@ class Session:
 
     async def acall(self, context: str, *, provider: Any = None) -> tuple[str, list[ToolRequest]]:
         """Make one model call with `context` and the ready results, and no history."""
+        if not isinstance(context, str):
+            raise ArgumentError(
+                f"acall() takes text, not a {type(context).__name__}. See aprompt()."
+            )
         return await self._call(ASYNC, Message("user", context), None, provider)
 
     def prompt(
