@@ -2,7 +2,8 @@
 
 It speaks Chat Completions, Responses, Messages and Ollama's chat, without streaming. A request
 that offers tools gets a call of the first, with the arguments `ARGUMENTS`, until it holds N
-results if its model is named `turns-N`. Any other request gets the text `ANSWER`.
+results if its model is named `turns-N`. Any other request gets the text `ANSWER`. So does a tool
+that takes an `age`, as its arguments: some libraries ask for typed output that way.
 
     with mock_server() as url:
         OpenAIAPI("turns-200", base_url=f"{url}/v1", api_key="mock")
@@ -31,22 +32,22 @@ def mock_server():
         yield f"http://127.0.0.1:{int(server.stdout.readline())}"
 
 
-def chat(tool, id):
+def chat(tool, arguments, id):
     message = {"role": "assistant", "content": None if tool else ANSWER}
     if tool:
-        function = {"name": tool, "arguments": json.dumps(ARGUMENTS)}
+        function = {"name": tool, "arguments": json.dumps(arguments)}
         message["tool_calls"] = [{"id": id, "type": "function", "function": function}]
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if tool else "stop"}
     usage = {"prompt_tokens": 50, "completion_tokens": 12, "total_tokens": 62}
     return {"object": "chat.completion", "created": 1, "choices": [choice], "usage": usage}
 
 
-def responses(tool, id):
+def responses(tool, arguments, id):
     text = {"type": "output_text", "text": ANSWER, "annotations": []}
     item = {"type": "message", "id": f"msg_{id}", "role": "assistant", "content": [text]}
     if tool:
         item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": tool}
-        item["arguments"] = json.dumps(ARGUMENTS)
+        item["arguments"] = json.dumps(arguments)
     return {
         "object": "response",
         "created_at": 1,
@@ -65,8 +66,8 @@ def responses(tool, id):
     }
 
 
-def messages(tool, id):
-    use = {"type": "tool_use", "id": id, "name": tool, "input": ARGUMENTS}
+def messages(tool, arguments, id):
+    use = {"type": "tool_use", "id": id, "name": tool, "input": arguments}
     return {
         "type": "message",
         "role": "assistant",
@@ -76,10 +77,10 @@ def messages(tool, id):
     }
 
 
-def ollama(tool, id):
+def ollama(tool, arguments, id):
     message = {"role": "assistant", "content": "" if tool else ANSWER}
     if tool:
-        message["tool_calls"] = [{"id": id, "function": {"name": tool, "arguments": ARGUMENTS}}]
+        message["tool_calls"] = [{"id": id, "function": {"name": tool, "arguments": arguments}}]
     return {"message": message, "done": True, "prompt_eval_count": 50, "eval_count": 12}
 
 
@@ -89,11 +90,14 @@ FORMATS = {b"completions": chat, b"responses": responses, b"messages": messages,
 def answer(endpoint, content):
     request, results = json.loads(content), len(_RESULT.findall(content))
     turns = re.search(r"turns-(\d+)", request["model"])
-    tool = None
+    tool, arguments = None, ARGUMENTS
     if request.get("tools") and not (turns and results >= int(turns[1])):
         first = request["tools"][0]
         tool = first.get("function", first)["name"]
-    return {"id": "mock", "model": request["model"], **FORMATS[endpoint](tool, f"call_{results}")}
+        if '"age"' in json.dumps(first):
+            arguments = json.loads(ANSWER)
+    reply = FORMATS[endpoint](tool, arguments, f"call_{results}")
+    return {"id": "mock", "model": request["model"], **reply}
 
 
 async def converse(reader, writer):

@@ -18,10 +18,10 @@ def timed(work, *, repeat=1, clock=time.perf_counter):
     return measure
 
 
-def compare(title, contenders, *, rounds=ROUNDS, unit="ms", scale=1000):
-    """Print each contender's median, and the median of its ratio to the first contender.
+def interleave(contenders, rounds=ROUNDS):
+    """Each contender's measurements, one a round. One unmeasured round warms them up.
 
-    A contender is a function that returns one measurement. One unmeasured round warms them up.
+    A contender is a function that returns one measurement. Every other round runs in reverse.
     """
     samples = {name: [] for name in contenders}
     for number in range(rounds + 1):
@@ -29,12 +29,23 @@ def compare(title, contenders, *, rounds=ROUNDS, unit="ms", scale=1000):
             value = measure()
             if number:
                 samples[name].append(value)
+    return samples
+
+
+def ratios(samples):
+    """The median of each contender's ratio to the first contender in the same round."""
     baseline = next(iter(samples.values()))
+    return {
+        name: median(value / base for value, base in zip(values, baseline, strict=True))
+        for name, values in samples.items()
+    }
+
+
+def compare(title, contenders, *, rounds=ROUNDS, unit="ms", scale=1000):
+    """Print each contender's median and its ratio, and return the ratios."""
+    samples = interleave(contenders, rounds)
     print(title)
-    ratios = {}
+    found = ratios(samples)
     for name, values in samples.items():
-        ratios[name] = median(value / base for value, base in zip(values, baseline, strict=True))
-        print(
-            f"  {name:<36}{median(values) * scale:>11.3f} {unit}{ratios[name]:>9.2f}x", flush=True
-        )
-    return ratios
+        print(f"  {name:<36}{median(values) * scale:>11.3f} {unit}{found[name]:>9.2f}x", flush=True)
+    return found
