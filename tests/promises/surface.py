@@ -41,6 +41,8 @@ def parameters(function):
 
 def members(name, cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("quoth")]
+    if issubclass(cls, pydantic.BaseModel):
+        cls.model_rebuild()  # A deferred model has no signature until then.
     if issubclass(cls, BaseException):
         yield from (f"{name} is {base.__name__}" for base in cls.__mro__[1:-3])
     elif not getattr(cls, "_is_protocol", False):
