@@ -7,8 +7,11 @@ from quoth import ToolError
 from quoth.tools import command_tool
 
 MAX_OUTPUT = 4_000
-# Python trusts cached bytecode after an edit of the same size in the same second.
-ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
+ENVIRONMENT = {
+    "COLUMNS": "72",  # Fits the TUI in a terminal of 80.
+    "NO_COLOR": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",  # A cache would miss a same-sized edit in the same second.
+}
 
 
 @dataclass(frozen=True)

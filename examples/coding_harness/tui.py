@@ -19,6 +19,7 @@ READY = "Describe a change, and press Enter"
 class HarnessApp(App[None]):
     """`connect` makes the harness, given its view. A `first_task` starts at once."""
 
+    TITLE = "Coding harness"
     CSS_PATH = "tui.tcss"
     AUTO_FOCUS = "Input"
     ENABLE_COMMAND_PALETTE = False
@@ -53,6 +54,7 @@ class HarnessApp(App[None]):
 
     def on_mount(self) -> None:
         recap(self.harness.session, self)
+        self._transcript.anchor()
         if self._first_task:
             self.run_worker(self._work(self._first_task))
 
