@@ -18,7 +18,8 @@ class Paged(MCPServer):
     async def _handle_list_tools(self, context, params):
         result = await super()._handle_list_tools(context, params)
         start = int(params.cursor) if params and params.cursor else 0
-        result.next_cursor = str(start + 4) if start + 4 < len(result.tools) else None
+        end = "" if "http" in sys.argv else None  # Not every server ends with null.
+        result.next_cursor = str(start + 4) if start + 4 < len(result.tools) else end
         result.tools = result.tools[start : start + 4]
         return result
 

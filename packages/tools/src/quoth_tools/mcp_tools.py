@@ -5,12 +5,10 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from typing import Any, Unpack
 from urllib.parse import urlsplit
-
-from pydantic_core import to_json
 
 from quoth_core import ToolError
 from quoth_core._internal import (
@@ -24,9 +22,8 @@ from quoth_core._internal import (
 )
 
 from .base import Limits, Tool
-from .flags import convert_text
+from .mcp_remote import RemoteTool
 from .output import POSSIBLY_DONE
-from .signatures import list_problems
 from .words import Command, split_command
 
 _TIMEOUT = 60.0
@@ -163,7 +160,7 @@ class MCPTools:
             if safe in tools:
                 raise InputError(f"Two tools would be called {safe!r}. Choose one with names=.")
             limits: Limits = {**self._limits, **self._per_tool.get(name, {})}
-            tools[safe] = _Remote(safe, offered[name], partial(self._start, name), limits)
+            tools[safe] = RemoteTool(safe, offered[name], partial(self._start, name), limits)
         return tools
 
     def _start(self, name: str, arguments: dict[str, Any]) -> Future[Any]:
@@ -171,47 +168,6 @@ class MCPTools:
             raise ConnectionError("The connection is closed. Use MCP tools inside their `with`.")
         job: Future[Any] = self._portal.start_task_soon(_call, self._client, name, arguments)
         return job
-
-
-class _Remote(Tool):
-    def __init__(
-        self, name: str, listed: Any, start: Callable[[dict[str, Any]], Future[Any]], limits: Limits
-    ) -> None:
-        def call(**arguments: Any) -> str:
-            return self.invoke(arguments)
-
-        super().__init__(call, name, listed.description or "", **limits)
-        # OpenAI refuses an object schema that has no properties.
-        self.parameters = {"properties": {}, **listed.input_schema}
-        self._start = start
-
-    def _check(self, arguments: Any) -> dict[str, Any]:
-        """Checked here too, so that a rule for approval sees what the server would act on."""
-        checked = convert_text(self, super()._check(arguments))
-        kind = require("jsonschema", "mcp").validators.validator_for(self.parameters)
-        # With an empty registry, a `$ref` never makes it fetch an address.
-        validator = kind(self.parameters, registry=require("referencing", "mcp").Registry())
-        problems = []
-        with suppress(Exception):  # A schema that cannot be applied is left to its server.
-            problems = [(each.path, each.message) for each in validator.iter_errors(checked)]
-        if problems:
-            raise self._failure(list_problems(problems))
-        return checked
-
-    async def _execute(self, driver: Driver, arguments: dict[str, Any], threaded: bool) -> str:
-        import asyncio
-
-        job = self._start(arguments)
-        if driver.is_async:
-            result = await self._awaited(partial(asyncio.wrap_future, job), in_thread=False)
-        else:
-            result = self._waited(job)
-        text = "\n".join(map(_as_text, result.content))
-        if not text and result.structured_content is not None:
-            text = to_json(result.structured_content).decode()
-        if result.is_error:
-            raise self._failure(text)
-        return text
 
 
 async def _http(
@@ -260,19 +216,13 @@ async def _call(client: Any, name: str, arguments: dict[str, Any]) -> Any:
 
 
 async def _list_all(client: Any) -> list[Any]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor is not None:
-        page = await client.list_tools(cursor=page.next_cursor)
+    tools, cursor, seen = [], None, set()
+    while cursor not in seen:  # A server that ends with "", not null, would be asked for ever.
+        seen.add(cursor)
+        page = await client.list_tools(cursor=cursor)
         tools += page.tools
+        cursor = page.next_cursor
     return tools
-
-
-def _as_text(block: Any) -> str:
-    part = getattr(block, "resource", block)
-    if isinstance(text := getattr(part, "text", None), str):
-        return text
-    return f"[{block.type}, not shown: {getattr(part, 'uri', None) or part.mime_type}]"
 
 
 def _first(error: BaseException) -> BaseException:
