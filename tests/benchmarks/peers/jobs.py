@@ -1,0 +1,184 @@
+"""Who competes in each job. A job gives its tables, and the first row of each is Quoth's."""
+
+import json
+import subprocess
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+
+from quoth.memory import LocalEmbedder
+
+from .. import chat_reading, chat_script
+from .. import recall as evidence
+from ..mock import mock_server
+from ..rounds import interleave
+from .environments import CACHE, ROOT, python, variables
+from .programs import typed
+from .report import table
+from .worker import worker
+
+STEPS = 300
+
+# A row's name, then its environment and its function in `programs`.
+CALLERS = {
+    "Quoth": ("quoth", "quoth"),
+    "Quoth, Chat": ("quoth", "quoth_chat"),
+    "pydantic-ai": ("pydantic-ai", "pydantic_ai"),
+    "instructor, Chat": ("instructor", "instructor"),
+    "openai-agents": ("openai-agents", "openai_agents"),
+    "langgraph, Chat": ("langgraph", "langgraph"),
+    "slick-ai": ("slick-ai", "slick"),
+}
+RUNNERS = {
+    "Quoth": ("quoth", "quoth"),
+    "langgraph, graph": ("langgraph", "langgraph_graph"),
+    "langgraph, tasks": ("langgraph", "langgraph_tasks"),
+    "dbos": ("dbos", "dbos"),
+    "slick-ai": ("slick-ai", "slick"),
+}
+MESSENGERS = {
+    "Quoth": ("quoth", "quoth"),
+    "dbos": ("dbos", "dbos"),
+    "dbos, 10 ms poll": ("dbos", "dbos_eager"),
+    "slick-ai": ("slick-ai", "slick"),
+    "slick-ai, 10 ms poll": ("slick-ai", "slick_eager"),
+}
+MEMORIES = {
+    "mem0": ("mem0", "mem0"),
+    "sallm-agent": ("sallm-agent", "sallm"),
+    "sallm-agent, hybrid": ("sallm-agent", "sallm_hybrid"),
+}
+NOT_ON_POSTGRES = {"slick-ai", "slick-ai, 10 ms poll", "dbos, 10 ms poll"}
+
+
+class Stage(ExitStack):
+    """The mock server, and the workers and databases of one contest, which end with it."""
+
+    def __enter__(self):
+        self.mock = self.enter_context(mock_server())
+        return self
+
+    def worker(self, module, library, function, /, **arguments):
+        return self.enter_context(worker(library, f"{module}.{function}", self.mock, **arguments))
+
+    def database(self, server):
+        """A new database on that Postgres server, or else a new file."""
+        if server:
+            return self.enter_context(postgres_database(server))
+        # Not in /tmp, which may be in memory, where a commit costs nothing.
+        return str(Path(self.enter_context(tempfile.TemporaryDirectory(dir=CACHE)), "state.db"))
+
+
+@contextmanager
+def postgres_database(server):
+    name = f"peers_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            yield urlsplit(server)._replace(path=f"/{name}").geturl()
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def back_ends(options, rows):
+    yield "SQLite", None, rows
+    if options.postgres:
+        yield "Postgres", options.postgres, without(rows, *NOT_ON_POSTGRES)
+
+
+def without(rows, *names):
+    return {name: row for name, row in rows.items() if name not in names}
+
+
+def part(samples, key):
+    return {name: [sample[key] for sample in values] for name, values in samples.items()}
+
+
+def start(options):
+    def launch(library, function):
+        command = [python(library), "-m", typed.__name__, function]
+        return json.loads(subprocess.check_output(command, cwd=ROOT, env=variables(mock)))
+
+    with mock_server() as mock:
+        rows = without(CALLERS, "Quoth, Chat")
+        contenders = {name: partial(launch, *row) for name, row in rows.items()}
+        samples = interleave(contenders, (options.rounds + 1) // 2)  # A round takes many seconds.
+    yield table("Import and define", "ms of CPU", part(samples, "defined"))
+    yield table("Import to first reply", "ms of CPU", part(samples, "answered"))
+
+
+def call(options):
+    with Stage() as stage:
+        contenders = {
+            name: stage.worker("typed", library, "calls", function=function)
+            for name, (library, function) in CALLERS.items()
+        }
+        yield table("A typed call", "ms of CPU", interleave(contenders, options.rounds))
+
+
+def loop(options):
+    with Stage() as stage:
+        contenders = {
+            name: stage.worker("loop", library, "turns", function=function, rounds=options.rounds)
+            for name, (library, function) in without(CALLERS, "instructor, Chat").items()
+        }
+        yield table("Turn 200 of a tool loop", "ms of CPU", interleave(contenders, options.rounds))
+
+
+def steps(options):
+    for kind, server, rows in back_ends(options, RUNNERS):
+        with Stage() as stage:
+            contenders = {
+                name: partial(stage.worker("steps", *row, location=stage.database(server)), STEPS)
+                for name, row in rows.items()
+            }
+            samples = interleave(contenders, options.rounds)
+        yield table(f"A durable step, {kind}", "ms", part(samples, "step"))
+        yield table(f"Resuming after {STEPS} steps, {kind}", "ms", part(samples, "resume"))
+
+
+def inbox(options):
+    for kind, server, rows in back_ends(options, MESSENGERS):
+        with Stage() as stage:
+            contenders = {}
+            for name, row in rows.items():
+                side = partial(stage.worker, "messages", *row, location=stage.database(server))
+                address = side(echo=True)()
+                contenders[name] = partial(side(echo=False), address)
+            yield table(f"A round trip, {kind}", "ms", interleave(contenders, options.rounds))
+
+
+def recall(options):
+    def peer(search, turns, questions, folder, *_):
+        turns = [turn | {"line": evidence.line(turn)} for turn in turns]
+        return [(ranked, None) for ranked in search(turns, questions, str(folder))]
+
+    # Quoth is first, so the model has been downloaded when the peers look for it.
+    shares = {"Quoth": evidence.measure(options.data, LocalEmbedder())}
+    for name, row in MEMORIES.items():
+        with Stage() as stage:
+            system = partial(peer, stage.worker("recall", *row))
+            shares[name] = evidence.measure(options.data, None, system)
+    samples = {name: [share] for name, share in shares.items()}
+    for metric in ("within 800 tokens", "first 10"):
+        title = f"Recall, {metric} ({options.data.stem})"
+        yield table(title, "% of evidence", part(samples, metric), more_is_better=True)
+
+
+def reading(options):
+    pairs = chat_script.script(chat_reading.TURNS)
+    turns = {
+        "Quoth": chat_reading.quoth(pairs)[0],
+        "Quoth, two skills": chat_reading.quoth(pairs, skills=chat_reading.SKILLS)[0],
+        "sallm-agent": chat_reading.peer(pairs, python("sallm-agent")),
+    }
+    samples = {name: [chat_reading.read_anew(requests)] for name, requests in turns.items()}
+    yield table("Model work in a turn", "characters read anew", samples)
+
+
+JOBS = {job.__name__: job for job in (start, call, loop, steps, inbox, recall, reading)}
