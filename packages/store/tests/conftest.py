@@ -1,12 +1,10 @@
-import subprocess
-import sys
-import textwrap
 import time
+from functools import partial
 
 import pytest
 
 from quoth_store._internal import Database, Schema
-from quoth_store.testing import location, postgres_location, postgres_server  # noqa: F401
+from quoth_store.testing import location, postgres_location, postgres_server, spawn  # noqa: F401
 
 PRELUDE = """
 import os, sys
@@ -60,20 +58,9 @@ def db(location):  # noqa: F811
 
 
 @pytest.fixture
-def child():
-    """Starts a script that has `connect()` and `add`, with pipes of text."""
-    started = []
-
-    def start(script, *arguments):
-        command = [sys.executable, "-uc", PRELUDE + textwrap.dedent(script), *map(str, arguments)]
-        pipe = subprocess.PIPE
-        started.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
+def child(spawn):  # noqa: F811
+    """Starts a script that has `connect()` and `add`."""
+    return partial(spawn, prelude=PRELUDE)
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
 import os
-import signal
 
 import pytest
-from peewee import Table
 
 from quoth_core._internal import SYNC, run_sync
 from quoth_store import ClaimError
 
-NOTES = Table("quoth_notes")
 OWNER = "db = connect(); run_sync(db.claim(SYNC, 'run')); print(); input()"
 
 
@@ -35,12 +32,22 @@ def test_a_claim_ends_with_its_process(db, location, child, eventually):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_forked_child_does_not_keep_its_dead_parents_claim(db, location, child, eventually):
-    script = "db = connect(); run_sync(db.claim(SYNC, 'run')); os.fork() or print(); os.read(0, 1)"
+    script = """
+        db = connect()
+        run_sync(db.claim(SYNC, "run"))
+        if os.fork():
+            os.wait()
+        print()
+        input()
+        print(run_sync(db.claimed(SYNC)))
+    """
     owner = child(script, location)
     owner.stdout.readline()
     assert run_sync(db.claimed(SYNC)) == {"run"}
     owner.kill()
     eventually(lambda: not run_sync(db.claimed(SYNC)))
+    print(file=owner.stdin, flush=True)
+    assert owner.stdout.readline() == "set()\n"
 
 
 def test_an_owner_that_was_replaced_writes_nothing(db):
@@ -49,29 +56,28 @@ def test_an_owner_that_was_replaced_writes_nothing(db):
     with pytest.raises(ClaimError, match="no longer owns run"):
         db.write_sync(db.add, "stale", claim=stale)
     with pytest.raises(ClaimError, match="no longer owns run"):
-        run_sync(db.insert(SYNC, NOTES, {"text": "stale"}, claim=stale))
+        run_sync(db.insert(SYNC, "quoth_notes (text)", ["stale"], claim=stale))
     run_sync(db.release(SYNC, stale))
-    run_sync(db.insert(SYNC, NOTES, {"text": "fresh"}, claim=fresh))
+    run_sync(db.insert(SYNC, "quoth_notes (text)", ["fresh"], claim=fresh))
     assert db.texts() == ["fresh"]
 
 
 def test_an_owner_frozen_inside_a_transaction_is_replaced(postgres_location, notes, child):
     script = """
-        import signal
         from quoth_store import connections
-        connections._SERVER["idle_in_transaction_session_timeout"] = "1500ms"
+        connections._SERVER["idle_in_transaction_session_timeout"] = "500ms"
         db = connect()
         claim = run_sync(db.claim(SYNC, "run"))
-        fault_hooks.append(lambda point: os.kill(os.getpid(), signal.SIGSTOP))
+        fault_hooks.append(lambda point: print() or input())
         try:
             db.write_sync(add, "stale", claim=claim)
         except ClaimError:
             print("fenced")
     """
     frozen = child(script, postgres_location)
-    os.waitpid(frozen.pid, os.WUNTRACED)
+    frozen.stdout.readline()
     with notes(postgres_location) as db:
         db.write_sync(db.add, "fresh", claim=run_sync(db.claim(SYNC, "run", steal=True)))
-        frozen.send_signal(signal.SIGCONT)
+        print(file=frozen.stdin)
         assert frozen.stdout.read() == "fenced\n"
         assert db.texts() == ["fresh"]

@@ -81,9 +81,9 @@ def test_values_have_the_same_types_on_both_databases(db):
 
 
 def test_a_refused_statement_is_a_store_error(db):
-    run_sync(db.insert(SYNC, NOTES, {"text": "once"}))
+    run_sync(db.insert(SYNC, "quoth_notes (text)", ["once"]))
     with pytest.raises(StoreError, match="refused a statement"):
-        run_sync(db.insert(SYNC, NOTES, {"text": "once"}))
+        run_sync(db.insert(SYNC, "quoth_notes (text)", ["once"]))
     assert db.texts() == ["once"]
 
 
@@ -220,3 +220,31 @@ def test_a_forked_child_makes_its_own_connections(db, location, child):
     """
     assert child(script, location).wait() == 0
     assert db.texts() == ["child", "parent"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_forked_childs_commits_outlive_its_parents_connections(tmp_path, notes, child, busy):
+    script = """
+        import threading, time
+        db, reading = connect(), threading.Event()
+        read = lambda tx: (tx.tables(), reading.set(), time.sleep(0.1))
+        reader = threading.Thread(target=db.read_sync, args=[read])
+        reader.start()
+        reading.wait() if sys.argv[2] == "True" else reader.join()
+        (began, begin), (closed, close) = os.pipe(), os.pipe()
+        if not os.fork():
+            db.write_sync(add, "before")
+            os.write(begin, b".")
+            os.read(closed, 1)
+            db.write_sync(add, "after")
+            os._exit(0)
+        os.read(began, 1)
+        reader.join()
+        db.close()
+        os.write(close, b".")
+        os.wait()
+    """
+    assert child(script, tmp_path / "q.db", busy).wait() == 0
+    with notes(tmp_path / "q.db") as db:
+        assert db.texts() == ["before", "after"]

@@ -8,15 +8,12 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from peewee import Table
 
 from quoth_core import QuothError
 from quoth_core._internal import ASYNC, SYNC, run_sync
 from quoth_store import DatabaseNotFoundError, DatabaseUnavailableError, StoreError
 from quoth_store._internal import display
 from quoth_store.connections import Session
-
-NOTES = Table("quoth_notes")
 
 
 @pytest.fixture
@@ -100,7 +97,7 @@ async def test_a_hundred_objects_keep_within_the_pool(notes, postgres_location):
 
 
 @pytest.mark.parametrize("arrives", [True, False])
-@pytest.mark.parametrize("statement", ["; COMMIT$", '^INSERT INTO "quoth_notes"'])
+@pytest.mark.parametrize("statement", ["; COMMIT$", "^INSERT INTO quoth_notes"])
 def test_a_commit_whose_answer_is_lost_happens_once(
     notes, postgres_location, monkeypatch, statement, arrives
 ):
@@ -118,7 +115,7 @@ def test_a_commit_whose_answer_is_lost_happens_once(
         if "COMMIT" in statement:
             assert db.write_sync(db.add, "once") == (1 if arrives else 2)
         else:
-            run_sync(db.insert(SYNC, NOTES, {"text": "once"}))
+            run_sync(db.insert(SYNC, "quoth_notes (text)", ["once"]))
         assert broken
         assert db.texts() == ["once"]
 

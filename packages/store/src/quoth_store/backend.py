@@ -93,5 +93,13 @@ class Backend(ABC):
         """Whether the back end that has this name is still open."""
 
     @abstractmethod
+    def before_fork(self) -> None:
+        """Let go of what must not be copied to a child."""
+
+    @abstractmethod
+    def after_fork(self, in_child: bool) -> None:
+        """Go on in the parent. In the child, let go of the parent's name as an owner."""
+
+    @abstractmethod
     def close(self) -> None:
         """Close every connection."""

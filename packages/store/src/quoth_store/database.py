@@ -5,12 +5,10 @@ import random
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, Self, TypeVar
-
-import peewee
 
 from quoth_core._internal import SYNC, Driver, run_sync
 
@@ -196,24 +194,24 @@ class Database:
     async def insert(
         self,
         driver: Driver,
-        table: peewee.Table,
-        row: Mapping[str, Any],
+        into: str,
+        row: Sequence[Any],
         *,
         claim: Claim | None = None,
         point: str = "store.insert",
     ) -> None:
         """Commit one row in one statement, which is faster than `write` and takes no `lock`.
 
-        The row holds a unique key. After a broken connection, that tells whether it arrived.
+        `into` is SQL: `table (columns)`. The row holds a unique key, which after a broken
+        connection tells whether it arrived.
         """
-        values = stored([*row.values(), *(claim or ())])
+        sql = _insert_sql(type(self._pool.backend), into, len(row), fenced=claim is not None)
+        values = stored([*row, *(claim or ())])
         tried = False
 
         def attempt(backend: Backend) -> bool:
             nonlocal tried
             again, tried = tried, True
-            fence = HELD + backend.share_lock if claim else None
-            sql = _insert_sql(table.__name__, tuple(row), fence)
             return backend.insert(backend.native(sql), values, again)
 
         fault_point(f"{point}.before")
@@ -297,7 +295,7 @@ def _delete_claim(tx: Transaction, claim: Claim) -> None:
 
 
 @lru_cache(maxsize=128)
-def _insert_sql(table: str, columns: tuple[str, ...], fence: str | None) -> str:
-    names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
-    source = f"SELECT {marks} WHERE EXISTS ({fence})" if fence else f"VALUES ({marks})"
-    return f'INSERT INTO "{table}" ({names}) {source}'
+def _insert_sql(backend: type[Backend], into: str, width: int, fenced: bool) -> str:
+    marks, fence = ", ".join("?" * width), HELD + backend.share_lock
+    source = f"SELECT {marks} WHERE EXISTS ({fence})" if fenced else f"VALUES ({marks})"
+    return f"INSERT INTO {into} {source}"

@@ -6,6 +6,7 @@ Otherwise a thousand runs would need a thousand connections. A pool closes with 
 import os
 import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from quoth_core._internal import InputError, require
 
@@ -18,6 +19,7 @@ from .wakeups import Watcher
 # Reentrant, because the garbage collector may release a pool at any moment.
 _guard = threading.RLock()
 _pools: dict[Hashable, "Pool"] = {}
+_forking: list[Backend] = []
 
 
 class Pool:
@@ -74,3 +76,26 @@ def _identify(location: str, create: bool) -> tuple[Hashable, Callable[[], Backe
     path = find_file(location, create)
     # A file that was deleted and made again is another database.
     return (path, path.stat().st_ino), lambda: SQLite(path)
+
+
+def _before_fork() -> None:
+    _guard.acquire()  # Held throughout, so that a child never inherits it from another thread.
+    _forking.extend(pool.backend for pool in _pools.copy().values() if not pool.inherited)
+    for backend in _forking:
+        backend.before_fork()
+
+
+def _after_fork(in_child: bool) -> None:
+    try:
+        while _forking:
+            _forking.pop().after_fork(in_child)
+    finally:
+        _guard.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=partial(_after_fork, in_child=False),
+        after_in_child=partial(_after_fork, in_child=True),
+    )

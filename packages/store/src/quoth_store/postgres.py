@@ -8,7 +8,6 @@ import re
 import threading
 import time
 import uuid
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, suppress
@@ -171,7 +170,6 @@ class Postgres(Backend):
             session.close()
             raise
         self._presence = session
-        _presences.add(session)
         if self._keeper is None:
             self._keeper = threading.Thread(target=self._stay, name="quoth-owner", daemon=True)
             self._keeper.start()
@@ -188,6 +186,17 @@ class Postgres(Backend):
         return not connection.execute(probe, [connection.key(owner)]).fetchone()[0]
 
     @override
+    def before_fork(self) -> None:
+        pass
+
+    @override
+    def after_fork(self, in_child: bool) -> None:
+        # A child's copy of the socket would keep the parent's claims alive after its death.
+        if in_child and self._presence is not None and not self._presence.closed:
+            with open(os.devnull, "rb") as nothing:
+                os.dup2(nothing.fileno(), self._presence.fileno())
+
+    @override
     def close(self) -> None:
         self._closed.set()
         self._threads.shutdown(wait=False)
@@ -197,22 +206,6 @@ class Postgres(Backend):
                 # Closing alone would free the lock only a moment after this has returned.
                 with closing(self._presence), suppress(psycopg.Error):
                     self._presence.execute("SELECT pg_advisory_unlock_all()")
-
-
-_presences: weakref.WeakSet[Session] = weakref.WeakSet()
-
-
-def _leave_presences() -> None:
-    """A forked child's copy of the socket would keep its parent's claims alive after its death."""
-    for session in _presences:
-        if not session.closed:
-            with open(os.devnull, "rb") as nothing:
-                os.dup2(nothing.fileno(), session.fileno())
-    _presences.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_presences)
 
 
 @lru_cache(maxsize=512)

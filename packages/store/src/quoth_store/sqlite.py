@@ -7,6 +7,7 @@ code needs no thread, which would cost as much as the commit, and cancelling it 
 import os
 import sqlite3
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -27,6 +28,8 @@ T = TypeVar("T")
 
 _IDLE_CONNECTIONS = 4
 _KEPT_WAKEUPS = 1000
+_FORK_PATIENCE = 10.0
+"""Seconds that a fork waits for the transactions of other threads."""
 
 
 def find_file(name: str, create: bool) -> Path:
@@ -66,7 +69,8 @@ class SQLite(Backend):
         self._guard = threading.RLock()  # The garbage collector may close this at any moment.
         self._idle = [] if path else [self._connect()]
         self._announcing: set[sqlite3.Connection] = set()
-        self._closed = False
+        self._lent = 0
+        self._forking = self._closed = False
         self._owner = uuid.uuid4().hex
         self._presence: sqlite3.Connection | None = None
 
@@ -81,18 +85,20 @@ class SQLite(Backend):
         return connection
 
     def _take(self) -> sqlite3.Connection:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            if self._path is None:  # A second connection would be a second database.
-                raise TryAgain("another thread is using it") from None
-        return self._connect()
+        with self._guard:
+            # In memory, a second connection would be a second database.
+            if self._forking or not (self._idle or self._path):
+                raise TryAgain("another thread is using it")
+            connection = self._idle.pop() if self._idle else self._connect()
+            self._lent += 1
+        return connection
 
     def _give_back(self, connection: sqlite3.Connection) -> None:
         self._announcing.discard(connection)
         if connection.in_transaction:
             connection.rollback()
         with self._guard:
+            self._lent -= 1
             if self._closed or len(self._idle) >= _IDLE_CONNECTIONS:
                 connection.close()
             else:
@@ -187,6 +193,8 @@ class SQLite(Backend):
             yield None
             while True:
                 bell.wait(patience())
+                if self._closed:  # Another look would make the files beside it again.
+                    return
                 rows = self._rows("SELECT id, topic FROM quoth_wakeups WHERE id > ?", last)
                 missed = rows and rows[0][0] != last + 1
                 last = rows[-1][0] if rows else last
@@ -231,11 +239,33 @@ class SQLite(Backend):
         return False
 
     @override
+    def before_fork(self) -> None:
+        # A child inherits SQLite's list of locks, but not the locks. Even a new connection there
+        # would take none, and the parent would delete the log that holds the child's commits.
+        if self._path:
+            with self._guard:
+                self._forking = True
+            deadline = time.monotonic() + _FORK_PATIENCE
+            while self._lent and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self._close_idle()
+
+    @override
+    def after_fork(self, in_child: bool) -> None:
+        self._forking = False
+        if in_child and self._presence is not None:
+            self._presence.close()  # Or else the parent would look alive from here for ever.
+
+    def _close_idle(self) -> None:
+        with self._guard:
+            while self._idle:
+                self._idle.pop().close()
+
+    @override
     def close(self) -> None:
         with self._guard:
             self._closed = True
-            while self._idle:
-                self._idle.pop().close()
+            self._close_idle()
             if self._presence is not None:
                 self._presence.close()
                 self._owner_file(self._owner).unlink(missing_ok=True)

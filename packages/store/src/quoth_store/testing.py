@@ -1,17 +1,25 @@
-"""Pytest fixtures that run a test on SQLite and on Postgres. A conftest.py imports them by name."""
+"""Pytest fixtures for Quoth's own tests: both databases, and processes to kill. None is promised.
 
+A conftest.py imports them by name.
+"""
+
+import multiprocessing
 import os
+import runpy
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
+import textwrap
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-__all__ = ["location", "postgres_location", "postgres_server"]
+__all__ = ["location", "postgres_location", "postgres_server", "spawn"]
 
 
 def _shared_url() -> str:
@@ -88,3 +96,51 @@ def postgres_server(request: pytest.FixtureRequest) -> Iterator[Server]:
     if server.running:
         server.stop()
     shutil.rmtree(folder)
+
+
+class Child:
+    """A script in a process of its own, with pipes of text.
+
+    It is forked from a server that has made the imports, which take far longer than the script.
+    """
+
+    def __init__(self, argv: list[str]) -> None:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__, "quoth_store._internal", "quoth_store.postgres"])
+        (its_input, feed), (drain, its_output) = context.Pipe(False), context.Pipe(False)
+        with its_input, feed, drain, its_output:
+            self._process = context.Process(target=_run, args=(argv, its_input, its_output))
+            self._process.start()
+            self.stdin = os.fdopen(os.dup(feed.fileno()), "w", buffering=1)
+            self.stdout = os.fdopen(os.dup(drain.fileno()))
+        self.kill = self._process.kill
+
+    def wait(self) -> int | None:
+        """Its exit status, or minus the signal that ended it."""
+        self._process.join()
+        return self._process.exitcode
+
+
+def _run(argv: list[str], stdin: Any, stdout: Any) -> None:
+    sys.argv = argv
+    sys.stdin = os.fdopen(stdin.fileno(), closefd=False)
+    sys.stdout = os.fdopen(stdout.fileno(), "w", buffering=1, closefd=False)
+    runpy.run_path(argv[0], run_name="__main__")
+
+
+@pytest.fixture
+def spawn(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Child]]:
+    """Starts a script with arguments, after a `prelude`. It is killed when the test ends."""
+    started: list[Child] = []
+
+    def start(script: str, *arguments: object, prelude: str = "") -> Child:
+        file = tmp_path_factory.mktemp("script") / "script.py"
+        file.write_text(prelude + textwrap.dedent(script))
+        started.append(Child([str(file), *map(str, arguments)]))
+        return started[-1]
+
+    yield start
+    for child in started:
+        with child.stdin, child.stdout:
+            child.kill()
+            child.wait()

@@ -12,7 +12,7 @@ from quoth_store._internal import Claim, Database, Row, Transaction
 
 from .arguments import difference
 from .errors import MismatchError, RunBusyError, WorkflowError
-from .tables import COLUMNS, STEPS, Record, claim_name, read_records, values_of, write_records
+from .tables import STEPS, Record, claim_name, read_records, values_of, write_records
 
 _LONGEST_ID = 200
 
@@ -99,7 +99,7 @@ class RunJournal:
         """Commit a step that has ended. One that is `new` and alone takes a single statement."""
         if not new or self._noted or record.number <= self._last_stored:
             return await self.commit(driver, "step", record)
-        row = dict(zip(COLUMNS, values_of(record), strict=True))
+        row = values_of(record)
         try:
             await self._db.insert(driver, STEPS, row, claim=self._claim, point="workflow.step")
         except BaseException as error:

@@ -5,8 +5,6 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import Literal, TypeAlias
 
-import peewee
-
 from quoth_store._internal import Schema, Transaction
 
 State: TypeAlias = Literal["running", "waiting", "done", "failed", "rejected", "cancelled"]
@@ -71,12 +69,12 @@ class Record:
 
 
 COLUMNS = tuple(field.name for field in fields(Record))
-STEPS = peewee.Table("quoth_steps", COLUMNS)
+STEPS = f"quoth_steps ({', '.join(COLUMNS)})"
 values_of = attrgetter(*COLUMNS)
 
 _SELECT = f"SELECT {', '.join(COLUMNS)} FROM quoth_steps WHERE run = ?"
 _UPSERT = (
-    f"INSERT INTO quoth_steps ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(COLUMNS))}) "
+    f"INSERT INTO {STEPS} VALUES ({', '.join('?' * len(COLUMNS))}) "
     "ON CONFLICT (run, number) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in COLUMNS[2:])
 )
