@@ -1,12 +1,10 @@
 import asyncio
-import subprocess
-import sys
-import textwrap
+from functools import partial
 
 import pytest
 
 from quoth_inbox import Inbox
-from quoth_store.testing import location, postgres_location, postgres_server  # noqa: F401
+from quoth_store.testing import location, postgres_location, postgres_server, spawn  # noqa: F401
 
 PRELUDE = """
 import asyncio, sys
@@ -43,17 +41,6 @@ async def ask():
 
 
 @pytest.fixture
-def child():
-    """Starts a script that has an open `inbox`, with pipes of text."""
-    started = []
-
-    def start(script, *arguments):
-        command = [sys.executable, "-uc", PRELUDE + textwrap.dedent(script), *map(str, arguments)]
-        pipe = subprocess.PIPE
-        started.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
+def child(spawn):  # noqa: F811
+    """Starts a script that has an open `inbox`."""
+    return partial(spawn, prelude=PRELUDE)

@@ -1,8 +1,9 @@
 import asyncio
+import time
 
 import pytest
 
-from quoth_inbox import Inbox
+from quoth_inbox import Inbox, UnknownChannelError
 from quoth_store._internal import fault_hooks
 
 
@@ -57,6 +58,21 @@ async def test_a_receipt_that_is_cancelled_during_its_commit_is_put_back(postgre
         with pytest.raises(asyncio.CancelledError):
             await receiving
         assert [await inbox.recv(far), await inbox.recv(far)] == [1, 2]
+
+
+async def test_pruning_deletes_old_messages_and_unused_channels_only_when_told(inbox, monkeypatch):
+    used, unused = inbox.new_channel(), inbox.new_channel()
+    inbox.send(used, "old")
+    waiting = asyncio.create_task(inbox.recv(unused))
+    await asyncio.sleep(0)
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 7200)
+    inbox.send(used, "new")
+    assert inbox.prune(3600) == 0
+    assert inbox.prune(3600, pending=True) == 2
+    assert await inbox.recv(inbox.peer(used)) == "new"
+    with pytest.raises(UnknownChannelError, match="pruned"):
+        await waiting
 
 
 async def test_a_leased_message_is_hidden_until_it_is_released(inbox, ends):

@@ -3,8 +3,6 @@ import random
 import signal
 import time
 
-import pytest
-
 from quoth_inbox import Inbox
 
 
@@ -110,11 +108,11 @@ async def test_a_consumer_that_is_killed_anywhere_loses_no_leased_message(inbox,
     assert seen == set(range(100))
 
 
-@pytest.mark.parametrize("disturbance", ["restart", "crash"])
-async def test_a_waiter_sits_out_the_servers_restart(postgres_server, ask, child, disturbance):
+async def test_a_waiter_sits_out_the_servers_restart(postgres_server, ask, child):
     with Inbox(postgres_server.url) as inbox:
-        (early, one), (late, two) = await ask(inbox), await ask(inbox)
-        inbox.reply(one, "before")
-        getattr(postgres_server, disturbance)()
-        child("inbox.send(sys.argv[2], 'after')", postgres_server.url, two)
-        assert await asyncio.wait_for(asyncio.gather(early, late), 60) == ["before", "after"]
+        for disturb in (postgres_server.restart, postgres_server.crash):
+            (early, one), (late, two) = await ask(inbox), await ask(inbox)
+            inbox.reply(one, "before")
+            disturb()
+            child("inbox.send(sys.argv[2], 'after')", postgres_server.url, two)
+            assert await asyncio.wait_for(asyncio.gather(early, late), 60) == ["before", "after"]

@@ -77,6 +77,7 @@ def test_a_reply_may_be_text_a_file_or_piped(quoth, ask, tmp_path):
     (file := tmp_path / "reply.json").write_bytes(b'\xef\xbb\xbf{\r\n"ok": true}\r\n\r\n')
     assert stored("--file", file) == {"ok": True}
     assert stored("--file", "-", "--text", stdin="a\r\né") == "a\né"
+    assert stored("--file", "-", "--text", stdin="ok\r\n\r\n") == "ok"
     assert stored("--text", "42") == "42"
 
 
@@ -105,7 +106,7 @@ def test_a_mistake_gets_one_line_and_makes_no_file(quoth, tmp_path, arguments, s
 def test_pruning_deletes_open_requests_only_when_told(quoth, ask):
     ask("open")
     quoth("inbox", "reply", ask("closed"), "1")
-    assert quoth("inbox", "prune", "--older-than", "1h").out == "Deleted 0 requests.\n"
-    assert quoth("inbox", "prune", "--older-than", "0s").out == "Deleted 1 request.\n"
+    assert quoth("inbox", "prune", "--older-than", "1h").out == "Deleted 0 items.\n"
+    assert quoth("inbox", "prune", "--older-than", "0s").out == "Deleted 1 item.\n"
     pruned = quoth("inbox", "prune", "--older-than", "0s", "--pending", "--json")
     assert json.loads(pruned.out) == {"deleted": 1}

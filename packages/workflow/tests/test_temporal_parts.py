@@ -7,7 +7,6 @@ from pydantic import BaseModel, SecretStr
 
 from quoth_core import ProviderError, QuothError, UsageLimitError
 from quoth_inbox import Inbox
-from quoth_inbox._internal import ready
 from quoth_store import DatabaseUnavailableError
 from quoth_store._internal import Database
 from quoth_workflow import WorkflowError
@@ -134,7 +133,7 @@ def test_failures_count_from_the_last_finished_step(db):
     assert db.write_sync(jobs.count_failure, token) == 1
 
 
-async def test_waits_are_ready_when_the_inbox_says_so(db, postgres_location):
+async def test_a_wait_at_a_channel_is_over_when_receiving_would_end(db, postgres_location):
     with Inbox(postgres_location) as inbox:
         ends = {name: inbox.new_channel() for name in ("empty", "sent", "leased", "deleted")}
         for name, end in ends.items():
@@ -146,9 +145,10 @@ async def test_waits_are_ready_when_the_inbox_says_so(db, postgres_location):
         def taken(queue="queue"):
             return [run_id for _, run_id, _ in db.write_sync(waking.take_ready, queue)]
 
-        assert db.read_sync(ready, ends.values()) == {ends["sent"]}
         assert [taken("other"), taken(), taken()] == [[], ["sent"], []]
         delivery.release()
         assert taken() == ["leased"]
         delete_run(postgres_location, "deleted")
         assert taken() == ["deleted"]
+        inbox.prune(0, pending=True)
+        assert taken() == ["empty"]

@@ -5,7 +5,7 @@ from typing import Any
 from .inbox import Inbox
 from .payloads import LARGEST
 from .requests import withdraw_run
-from .runs import Requester, current_requester, ready
+from .runs import Requester, current_requester
 from .tables import ACTIVITY, SCHEMA
 
 RECORDS_ITSELF = (Inbox.request, Inbox.recv)
@@ -27,6 +27,5 @@ __all__ = [
     "Requester",
     "check_reply",
     "current_requester",
-    "ready",
     "withdraw_run",
 ]

@@ -41,7 +41,7 @@ def is_end(channel: str) -> bool:
 def create(tx: Transaction) -> str:
     """Add a channel, and return one end."""
     identity = secrets.token_hex(8)
-    tx.execute(CHANNELS.insert(id=identity, created_at=time.time()))
+    tx.execute(CHANNELS.insert(id=identity, used_at=time.time()))
     return f"{identity}-a"
 
 
@@ -51,14 +51,17 @@ def peer(tx: Transaction, channel: str) -> str:
         return channel[:-1] + _OTHER_END[channel[-1]]
     raise UnknownChannelError(
         f"There is no channel {channel!r} in this inbox. "
-        "Use an address from new_channel() or peer(), and the same database."
+        "Check the address and the database; it may also have been pruned."
     )
 
 
 def send(tx: Transaction, channel: str, message: str) -> None:
     """Queue a message at the other end."""
+    now = time.time()
+    # First, since it locks the row: pruning has then deleted the channel, or will spare it.
+    tx.execute("UPDATE quoth_channels SET used_at = ? WHERE id = ?", now, channel[:-2])
     recipient = peer(tx, channel)
-    tx.execute(MESSAGES.insert(recipient=recipient, sent_at=time.time(), message=message))
+    tx.execute(MESSAGES.insert(recipient=recipient, sent_at=now, message=message))
     tx.wake(recipient, ACTIVITY)
 
 
@@ -112,7 +115,16 @@ def release(tx: Transaction, row: Row) -> None:
     tx.wake(row["recipient"], ACTIVITY)
 
 
-def prune(tx: Transaction, before: float) -> None:
-    """Delete what runs took long ago and, because they crashed, did not remove."""
+def prune(tx: Transaction, before: float, pending: bool) -> int:
+    """Delete what runs took long ago and, because they crashed, did not remove.
+
+    With `pending`, also old queued messages and unused channels, which alone are counted.
+    """
     taken = "taken_by IS NOT NULL AND hidden_until < ?"
     tx.execute(f"DELETE FROM quoth_channel_messages WHERE {taken}", before)
+    if not pending:
+        return 0
+    unused = tx.tuples("DELETE FROM quoth_channels WHERE used_at < ? RETURNING id", before)
+    tx.wake(ACTIVITY, *(f"{identity}-{end}" for (identity,) in unused for end in _OTHER_END))
+    queued = "DELETE FROM quoth_channel_messages WHERE taken_by IS NULL AND sent_at < ?"
+    return len(unused) + tx.execute(queued, before)

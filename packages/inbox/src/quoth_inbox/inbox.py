@@ -122,15 +122,15 @@ class Inbox:
         self._write("withdraw", requests.withdraw, _text("channel", channel), lock=channel)
 
     def prune(self, older_than: timedelta | float, *, pending: bool = False) -> int:
-        """Delete the requests that were closed that long ago, and return their number.
+        """Delete the requests that were closed that long ago, and return how many things went.
 
-        With `pending`, also those that have been open for that long. A number counts seconds.
+        With `pending`, also the requests and messages that have waited that long, and the channels
+        on which nothing has been sent since. A number counts seconds.
         """
         before = time.time() - _seconds("older_than", older_than, may_be_zero=True)
 
         def prune(tx: Transaction) -> int:
-            channels.prune(tx, before)
-            return requests.prune(tx, before, pending)
+            return channels.prune(tx, before, pending) + requests.prune(tx, before, pending)
 
         count: int = self._write("prune", prune)
         return count

@@ -1,14 +1,10 @@
 """The seam through which a workflow run names and watches what it waits for."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 from quoth_core._internal import Driver
-from quoth_store._internal import Transaction
-
-from . import channels
-from .requests import IS_PENDING
 
 T = TypeVar("T")
 
@@ -28,17 +24,3 @@ class Requester(Protocol):
 
 
 current_requester: ContextVar[Requester | None] = ContextVar("quoth_requester", default=None)
-
-
-def ready(tx: Transaction, addresses: Iterable[str]) -> set[str]:
-    """The addresses at which a wait would end now, with a value or with an error."""
-    pending = f"SELECT 1 FROM quoth_requests WHERE channel = ? AND {IS_PENDING}"
-    return {
-        address
-        for address in addresses
-        if (
-            channels.due(tx, address) == 0
-            if channels.is_end(address)
-            else not tx.value(pending, address)
-        )
-    }

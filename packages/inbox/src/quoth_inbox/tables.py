@@ -32,7 +32,7 @@ def create_requests_and_channels(tx: Transaction) -> None:
         "CREATE INDEX quoth_requests_pending ON quoth_requests (id) WHERE status = 'pending'",
         """CREATE INDEX quoth_requests_closed ON quoth_requests (status, closed_at, id)
             WHERE closed_at IS NOT NULL""",
-        "CREATE TABLE quoth_channels (id TEXT PRIMARY KEY, created_at DOUBLE PRECISION NOT NULL)",
+        "CREATE TABLE quoth_channels (id TEXT PRIMARY KEY, used_at DOUBLE PRECISION NOT NULL)",
         """CREATE TABLE quoth_channel_messages (
             id {serial},
             recipient TEXT NOT NULL,

@@ -1,6 +1,5 @@
 """`quoth inbox`: see and answer the requests that wait for a person."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,21 +11,19 @@ from quoth_core._internal import InputError
 from quoth_inbox import Inbox, InboxRequest
 from quoth_inbox._internal import LARGEST
 
-from .storage import Db, Json, local_time, seconds
+from .storage import Db, Json, Limit, OlderThan, local_time, seconds, short
 from .terminal import as_json, harmless, note, say, say_json, say_table
 
 app = typer.Typer(add_completion=False, help="See and answer the requests that wait for a person.")
 
 Address = Annotated[str, typer.Argument(help="A request's address, as `list` shows it.")]
 
-_PREVIEW = 60
-
 
 @app.command("list")
 def list_requests(
     db: Db,
     status: Literal["pending", "answered", "withdrawn", "all"] = "pending",
-    limit: Annotated[int, typer.Option(min=1, help="The size of a page.")] = 50,
+    limit: Limit = 50,
     after: Annotated[str | None, typer.Option(help="Start after this address.")] = None,
     to_json: Json = False,
 ) -> None:
@@ -104,9 +101,9 @@ def reply(
 @app.command()
 def prune(
     db: Db,
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 30d.")],
+    older_than: OlderThan,
     pending: Annotated[
-        bool, typer.Option("--pending", help="Also those that have waited that long.")
+        bool, typer.Option("--pending", help="Also old open requests, messages and channels.")
     ] = False,
     to_json: Json = False,
 ) -> None:
@@ -117,16 +114,14 @@ def prune(
     if to_json:
         say_json({"deleted": count})
     else:
-        say(f"Deleted {count:,} request{'' if count == 1 else 's'}.")
+        say(f"Deleted {count:,} item{'' if count == 1 else 's'}.")
 
 
 def _preview(request: InboxRequest) -> str:
     message = request.message
     if request.kind == "approval":
-        message = f"Run {message['tool']}? {json.dumps(message['arguments'], ensure_ascii=False)}"
-    whole = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
-    line = " ".join(whole[: _PREVIEW * 10].split())
-    return line if len(line) <= _PREVIEW else f"{line[: _PREVIEW - 1]}…"
+        message = f"Run {message['tool']}? {short(message['arguments'])}"
+    return short(message)
 
 
 def _read(file: Path) -> str:
@@ -140,7 +135,8 @@ def _read(file: Path) -> str:
     if len(data) > LARGEST:
         raise InputError(f"{name} is over the limit of {LARGEST:,} bytes.")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        # As in a shell's $(...), the line ends that `echo` or an editor adds are not part of it.
+        return data.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
 

@@ -1,6 +1,5 @@
 """`quoth runs`: inspect, fork and delete workflow runs."""
 
-import json
 from contextlib import suppress
 from datetime import date
 from typing import Annotated
@@ -18,15 +17,12 @@ from quoth_workflow._internal import (
     prune_runs,
 )
 
-from .storage import Db, Json, local_time, seconds
+from .storage import Db, Json, Limit, OlderThan, local_time, seconds, short
 from .terminal import harmless, note, say, say_json, say_table
 
 app = typer.Typer(add_completion=False, help="Inspect, fork and delete workflow runs.")
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `list` shows it.")]
-Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The size of a page.")]
-
-_PREVIEW = 60
 
 
 @app.command("list")
@@ -120,7 +116,7 @@ def delete(run_id: RunId, db: Db, to_json: Json = False) -> None:
 @app.command()
 def prune(
     db: Db,
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 30d.")],
+    older_than: OlderThan,
     unfinished: Annotated[
         bool, typer.Option("--unfinished", help="Also those that failed, stopped or wait.")
     ] = False,
@@ -138,7 +134,7 @@ def _say_deleted(ids: list[str], to_json: bool) -> None:
 
 
 def _run_row(run: RunInfo, inbox: Inbox) -> tuple[object, ...]:
-    detail = _short(run.error or ", ".join(_wait(step, inbox) for step in run.waits))
+    detail = short(run.error or ", ".join(_wait(step, inbox) for step in run.waits))
     started = run.created and local_time(run.created)
     return run.id, run.name, run.status, started, _tokens(run), detail
 
@@ -164,8 +160,6 @@ def _step_row(step: StepInfo) -> tuple[object, ...]:
     if step.kind == "model" and result:
         calls = [f"{call['name']}(…)" for call in result.get("tool_requests", ())]
         result = " ".join([result.get("text", ""), *calls]).strip()
-    if not isinstance(result, str | None):
-        result = json.dumps(result, ensure_ascii=False)
     return (
         step.number,
         "  " * step.position.count(".") + step.name,
@@ -173,15 +167,10 @@ def _step_row(step: StepInfo) -> tuple[object, ...]:
         step.started and local_time(step.started).removeprefix(f"{date.today()} "),
         None if step.seconds is None else f"{step.seconds:.3f}",
         _tokens(step),
-        _short(step.error or result or step.channel or ""),
+        short(step.error or (step.channel or "" if result is None else result)),
     )
 
 
 def _tokens(of: RunInfo | StepInfo) -> str | None:
     spent = of.input_tokens or of.output_tokens
     return f"{of.input_tokens:,} in, {of.output_tokens:,} out" if spent else None
-
-
-def _short(text: str) -> str:
-    line = " ".join(text[: _PREVIEW * 10].split())
-    return line if len(line) <= _PREVIEW else f"{line[: _PREVIEW - 1]}…"

@@ -1,5 +1,6 @@
 """What the commands that open a database have in common."""
 
+import json
 import re
 from datetime import datetime
 from typing import Annotated
@@ -12,8 +13,11 @@ Db = Annotated[
     str, typer.Option("--db", envvar="QUOTH_DB", help="A SQLite file or a postgresql:// URL.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The size of a page.")]
+OlderThan = Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 30d.")]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_CELL = 60
 
 
 def seconds(age: str) -> float:
@@ -26,3 +30,10 @@ def seconds(age: str) -> float:
 def local_time(moment: datetime) -> str:
     """A moment in the user's time zone."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def short(value: object) -> str:
+    """Text, or else JSON, on one line that fits a table's cell."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    line = " ".join(text[: _CELL * 10].split())
+    return line if len(line) <= _CELL else f"{line[: _CELL - 1]}…"

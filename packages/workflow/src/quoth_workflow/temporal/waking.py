@@ -30,12 +30,13 @@ _IDLE = 2.0
 """Seconds between looks while nothing is announced, as a lease that runs out is not."""
 _LEAST_REST, _REST_PER_LOOK = 0.02, 9
 
-# The inbox's `ready`, for all addresses at once. A deleted run is woken so that its workflow ends.
+# A wait is over unless its request is open or its channel is empty. A deleted run is woken so that
+# its workflow ends.
 _TAKE = """UPDATE quoth_temporal_waits SET taken_until = ? WHERE id IN (
     SELECT id FROM quoth_temporal_waits wait WHERE queue = ? AND taken_until < ?
     AND NOT EXISTS (
         SELECT 1 FROM quoth_requests WHERE channel = wait.channel AND status = 'pending')
-    AND (right(channel, 2) NOT IN ('-a', '-b')
+    AND (NOT EXISTS (SELECT 1 FROM quoth_channels WHERE id = left(wait.channel, -2))
         OR NOT EXISTS (SELECT 1 FROM quoth_temporal_jobs WHERE token = wait.token)
         OR EXISTS (SELECT 1 FROM quoth_channel_messages
             WHERE recipient = wait.channel AND taken_by IS NULL AND hidden_until <= ?))
