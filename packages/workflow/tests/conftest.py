@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from quoth_inbox import Inbox
-from quoth_store.testing import location, postgres_location  # noqa: F401
+from quoth_store.testing import location, postgres_location, spawn  # noqa: F401
 from quoth_workflow import Workflow
 from quoth_workflow._internal import History
 

@@ -1,9 +1,11 @@
 import asyncio
+import time
 
 import pytest
 
 from quoth_core import Reply, Usage, prompt
 from quoth_core.testing import ScriptedProvider
+from quoth_store._internal import fault_hooks
 from quoth_workflow import Workflow, WorkflowError, workflow
 from quoth_workflow._internal import History, delete_run, fork_run, prune_runs
 
@@ -151,6 +153,23 @@ async def test_deleting_withdraws_requests_and_frees_the_id(world, inbox):
     assert inbox.pending() == []
     await world.stop_when_waiting(1, asks, inbox)
     assert len(inbox.pending()) == 1
+
+
+async def test_pruning_spares_a_run_that_began_long_ago_and_was_killed_just_now(local, monkeypatch):
+    def hook(point):
+        if local.calls == ["a", "b"]:
+            monkeypatch.setattr(time, "time", lambda: later)
+        if point == "workflow.finish.before":
+            raise KeyboardInterrupt
+
+    later = time.time() + 7200
+    fault_hooks.append(hook)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            await local.run(each, local, "abc")
+    finally:
+        fault_hooks.remove(hook)
+    assert prune_runs(local.database, 3600, unfinished=True) == []
 
 
 async def test_pruning_spares_what_is_recent_unfinished_or_owned(world):

@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 
 import pytest
 from pydantic import BaseModel
@@ -24,6 +26,22 @@ async def test_outside_a_run_nothing_is_recorded(local):
     assert not local.database.exists()
 
 
+async def test_what_an_inner_function_holds_is_let_go_after_the_run(local):
+    @workflow
+    async def main(document):
+        async def measure() -> int:
+            return len(document)
+
+        return await measure()
+
+    document = {"a large one"}
+    held = weakref.ref(document)
+    assert await local.run(main, document) == 1
+    del document
+    gc.collect()
+    assert held() is None
+
+
 async def test_a_resumed_run_does_only_what_is_left(world):
     await world.crash("c", each, world, "abcd")
     assert world.info().status == "stopped"
@@ -41,7 +59,8 @@ async def test_equal_calls_and_other_runs_are_steps_of_their_own(world):
 
 async def test_a_changed_argument_is_named_with_its_step_and_line(world):
     await world.run(each, world, ["a", "b"])
-    expected = r"test_replay.py, line 13.*step 2, World.do, .*name was \"a\" and is now \"b\""
+    line = each.__wrapped__.__code__.co_firstlineno + 2
+    expected = rf'test_replay.py, line {line}.*step 2, World.do, .*name was "a" and is now "b"'
     with pytest.raises(WorkflowError, match=expected):
         await world.run(each, world, ["b", "c"])
     assert await world.run(each, world, ["a", "b"]) == ["a", "b"]

@@ -1,7 +1,6 @@
 import asyncio
 import contextlib
 import sqlite3
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -32,18 +31,17 @@ async def test_a_run_has_one_owner(world):
     assert world.calls == ["a"]
 
 
-async def test_a_killed_owner_frees_its_run(world):
+async def test_a_killed_owner_frees_its_run(world, spawn):
     program = (
         "import sys, quoth_workflow\n"
         "with quoth_workflow.Workflow(sys.argv[1], run_id='r'): print(flush=True); input()"
     )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", program, world.database], **pipes) as owner:
-        owner.stdout.readline()
-        assert world.info().status == "running"
-        with pytest.raises(WorkflowError, match="Another owner"):
-            await world.run(careless, world, "a")
-        owner.kill()
+    owner = spawn(program, world.database)
+    owner.stdout.readline()
+    assert world.info().status == "running"
+    with pytest.raises(WorkflowError, match="Another owner"):
+        await world.run(careless, world, "a")
+    owner.kill()
     await world.until(lambda: world.info().status == "stopped")
     await world.run(careless, world, "a")
 
@@ -137,13 +135,9 @@ except StoreError as error:
 
 
 @pytest.fixture
-def fill(tmp_path):
-    script = tmp_path / "fills.py"
-    script.write_text(FILLS)
-
+def fill(spawn):
     def run(*arguments):
-        out = subprocess.check_output([sys.executable, script, *arguments], text=True)
-        pages, ending = out.split("|")
+        pages, ending = spawn(FILLS, *arguments).stdout.read().split("|")
         return [int(number) for number in pages.split()], ending.strip()
 
     return run

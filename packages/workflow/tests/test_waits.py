@@ -1,10 +1,13 @@
 import asyncio
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 from pydantic import BaseModel, ValidationError
 
 from quoth_inbox import Inbox
+from quoth_store._internal import fault_hooks
 from quoth_workflow import workflow
 
 
@@ -150,6 +153,24 @@ async def test_a_timeout_that_was_handled_stays_one(world, inbox):
         inbox.send(channel, "late")
     assert await world.run(main) == await world.run(main) == "gave up"
     assert world.calls == ["gave up"]
+
+
+async def test_a_timeout_during_the_commit_does_not_lose_the_message(local):
+    def lock(point):
+        if point == "inbox.take.after":
+            fault_hooks.remove(lock)
+            other.execute("BEGIN IMMEDIATE")
+            asyncio.get_running_loop().call_later(0.4, other.rollback)
+
+    @workflow
+    async def main(channel):
+        return await asyncio.wait_for(inbox.recv(channel), 0.3)
+
+    with Inbox(local.database) as inbox, closing(sqlite3.connect(local.database)) as other:
+        channel = inbox.new_channel()
+        inbox.send(inbox.peer(channel), "news")
+        fault_hooks.append(lock)
+        assert await local.run(main, channel) == await local.run(main, channel) == "news"
 
 
 async def test_a_timeout_that_ended_the_run_starts_anew(local):

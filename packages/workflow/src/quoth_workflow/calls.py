@@ -5,10 +5,11 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from inspect import Parameter
 from types import CoroutineType, FunctionType, MethodType, SimpleNamespace, UnionType
 from typing import Any, NamedTuple, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from weakref import WeakKeyDictionary
 
 RECEIVERS = ("self", "cls")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -18,7 +19,6 @@ class Callee:
     """What is worked out once for a function."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
         # With no module: a script that is later imported makes the same calls.
         self.name: str = getattr(function, "__qualname__", "call").rpartition("<locals>.")[2]
         try:
@@ -27,19 +27,21 @@ class Callee:
             parameters = []
         self.positional = [p.name for p in parameters if p.kind in _POSITIONAL]
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-
-    @cached_property
-    def returns(self) -> Any:
-        """The type of the awaited result, or `Any`."""
-        if declared := getattr(self._function, "_result_type", None):  # A prompt function.
-            return declared()
-        with suppress(Exception):  # An annotation is any expression, and may be for checkers only.
-            hint = _return_annotation(inspect.unwrap(self._function))
-            return get_args(hint)[-1] if get_origin(hint) in (Awaitable, Coroutine) else hint
-        return Any
+        self.returns = returns(function)
 
 
-_callee = lru_cache(maxsize=1024)(Callee)
+# Weak, since an inner function holds whatever its run had in scope.
+_callees: WeakKeyDictionary[FunctionType, Callee] = WeakKeyDictionary()
+
+
+def returns(function: Callable[..., Any]) -> Any:
+    """The type of the awaited result, or `Any`."""
+    if declared := getattr(function, "_result_type", None):  # A prompt function.
+        return declared()
+    with suppress(Exception):  # An annotation is any expression, and may be for checkers only.
+        hint = _return_annotation(inspect.unwrap(function))
+        return get_args(hint)[-1] if get_origin(hint) in (Awaitable, Coroutine) else hint
+    return Any
 
 
 def _return_annotation(function: Any) -> Any:
@@ -64,9 +66,10 @@ class Call(NamedTuple):
     @property
     def callee(self) -> Callee:
         """The function's name and signature."""
-        if isinstance(self.function, FunctionType):
-            return _callee(self.function)
-        return Callee(self.function)
+        function = self.function
+        if not isinstance(function, FunctionType):
+            return Callee(function)
+        return _callees.get(function) or _callees.setdefault(function, Callee(function))
 
     def named(self, callee: Callee) -> dict[str, Any]:
         """The arguments by name, however they were passed, without those left at their default."""

@@ -125,6 +125,12 @@ class Scope:
             self.timers = self.timers[: self.timers.index(timer)]
             self.cancels = self.task.cancelling() if self.task else 0
 
+    def stop_timer(self) -> None:
+        """If this is a `wait_for`, its step came in time, however long the commit then takes."""
+        timer = self.timers[-1]
+        if timer.record is self.record and not timer.fired:
+            timer.timeout.reschedule(None)
+
     def where(self) -> str:
         """The line that the nearest workflow body has come to."""
         if frame := getattr(self.coroutine, "cr_frame", None):

@@ -161,6 +161,8 @@ class Recorder(Scope):
                 raise
             if not self._counts(inner, None, in_order):
                 return value
+            if in_order and self.timers:
+                self.stop_timer()
             return await record_result(driver, inner, value, hint, changes_to(objects, inner.marks))
 
     async def contain(

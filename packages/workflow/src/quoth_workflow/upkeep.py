@@ -120,7 +120,11 @@ def prune_runs(database: Location, older_than: float, *, unfinished: bool = Fals
 def _delete(db: Database, run_id: str, before: float | None = None) -> bool:
     def delete(tx: Transaction) -> bool:
         row = find_run(tx, run_id)
-        if before is not None and row["updated"] >= before:  # It was resumed just now.
+        # It may have been resumed just now. A step that is committed alone does not set `updated`.
+        recent = "SELECT 1 FROM quoth_steps WHERE run = ? AND ended >= ? LIMIT 1"
+        if before is not None and (
+            row["updated"] >= before or tx.value(recent, row["token"], before)
+        ):
             return False
         tx.execute("DELETE FROM quoth_steps WHERE run = ?", row["token"])
         tx.execute("DELETE FROM quoth_runs WHERE id = ?", run_id)

@@ -10,7 +10,7 @@ from pydantic import PydanticUserError, ValidationError
 
 from quoth_core._internal import ArgumentError, InputError, adapter_for
 
-from ..calls import Callee
+from ..calls import returns
 from ..errors import UnstorableError, WorkflowError
 from ..outcomes import LARGEST
 from ..results import freeze, thaw, to_json
@@ -86,7 +86,7 @@ class Entry:
     def pack_result(self, value: Any) -> str:
         """What the function returned."""
         try:
-            return _limited(_pack(value, Callee(self.function).returns))
+            return _limited(_pack(value, returns(self.function)))
         except UnstorableError as error:
             raise WorkflowError(
                 f"The result of the entry {self.name!r} cannot be stored: {error}. "
@@ -95,7 +95,7 @@ class Entry:
 
     def unpack_result(self, text: str) -> Any:
         """The result, as the type that the function is annotated with."""
-        return _unpack(json.loads(text), Callee(self.function).returns)
+        return _unpack(json.loads(text), returns(self.function))
 
 
 def _pack(value: Any, hint: Any) -> dict[str, Any]:
