@@ -19,6 +19,7 @@ from examples.cli import (
     note,
     open_provider,
     positive,
+    printable,
     read_document,
     say,
 )
@@ -77,7 +78,7 @@ def extract_all(
     with run, extract.map(texts, provider=provider, concurrency=concurrency, progress=True) as each:
         for (name, text), result in zip(documents.items(), each, strict=True):
             match result:
-                case Invoice(number=number) if number.strip() and number in text:
+                case Invoice(number=number) if is_in(number, text):
                     batch.rows.append(Row(file=name, invoice=result))
                 case Invoice(number=number):  # Held to a schema, a model finds one in any text.
                     batch.failed[name] = f"The number {number!r} is not in the document."
@@ -88,6 +89,11 @@ def extract_all(
                 case Exception():  # A bad key, or a server that is down, would fail the rest too.
                     raise result
     return batch
+
+
+def is_in(number: str, text: str) -> bool:
+    """Whether the text has this number, with spaces of any kind or none."""
+    return bool(number.strip()) and "".join(number.split()) in "".join(text.split())
 
 
 def read_folder(folder: Path) -> dict[str, str]:
@@ -101,7 +107,7 @@ def read_folder(folder: Path) -> dict[str, str]:
             note(f"Skipped {name}: it is not a .txt or .md file.")
             continue
         try:
-            documents[name.as_posix()] = read_document(path, most_bytes=100_000)
+            documents[printable(name.as_posix())] = read_document(path, most_bytes=100_000)
         except DocumentError as error:
             problems.append(str(error))
     if problems:

@@ -1,5 +1,6 @@
 """What the examples' commands share: a real model by `--provider`, or else scripted replies."""
 
+import io
 import re
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -84,6 +85,8 @@ def open_provider(args: Namespace, script: Script | None) -> Iterator[Provider]:
     Pass no script for the user's own input, which scripted replies would not fit. An error of
     Quoth's, Pydantic's or a file's in the block ends the program with its message alone.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Or a pipe on Windows refuses what a model wrote.
     try:
         with _choose(args, script) as provider:
             yield provider

@@ -59,6 +59,6 @@ if __name__ == "__main__":
         votes = SelfConsistency(provider, args.samples).run(args.problem or PROBLEM)
     for answer, count in votes.most_common():
         say(f"{count} of {args.samples} say {answer:.15g}")
-    if (answer := winner(votes)) is None:
+    if (best := winner(votes)) is None:
         give_up("No answer leads. Try more --samples.")
-    say(f"Answer: {answer:.15g}")
+    say(f"Answer: {best:.15g}")

@@ -92,8 +92,8 @@ def script(request: Request) -> Moves | str:
     [numbers] = re.findall(r"Numbers: (.*)", asked)
     if "Propose" not in asked:
         return f'"{OUTLOOKS.get(numbers, "impossible")}"'
-    moves = (move.split() for move in PROPOSALS.get(numbers, []))
-    return Moves(moves=[Move(left=a, operator=sign, right=b) for a, sign, b in moves])
+    moves = [zip(Move.model_fields, m.split(), strict=True) for m in PROPOSALS.get(numbers, [])]
+    return Moves.model_validate({"moves": list(map(dict, moves))})
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from quoth import (
     tool,
     workflow,
 )
+from quoth.memory import Budget
 
 SYSTEM = (
     "You are a shop's support desk. If the customer asks for a refund, call the refund tool. "
@@ -67,12 +68,14 @@ class Desk:
     async def _run(self, ticket: Ticket) -> str:
         # The model can neither see nor set what `partial` fixes, so it acts for this customer only.
         tools = [
-            partial(self.shop.orders, customer=ticket.customer),
+            tool(partial(self.shop.orders, customer=ticket.customer)),
             tool(partial(self.refund, customer=ticket.customer), needs_approval=True),
         ]
+        reply = getattr(self.provider, "max_output_tokens", None) or 512
+        budget = Budget(total=4096 + reply, reply=reply)
         # With no embedder nothing is downloaded, and recall goes by words.
         with Memory(self.database, scope=ticket.customer, embedder=False) as memory:
-            remembering = memory.wrap(self.provider, session_id=ticket.id)
+            remembering = memory.wrap(self.provider, session_id=ticket.id, budget=budget)
             session = Session(remembering, tools, system=SYSTEM, approve=self.inbox)
             async with Workflow(self.database, run_id=f"{ticket.customer}-{ticket.id}"):
                 return await answer(ticket.message, session)

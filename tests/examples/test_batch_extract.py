@@ -1,4 +1,6 @@
+import os
 import re
+import sys
 import threading
 
 import pytest
@@ -120,6 +122,17 @@ def test_an_invented_invoice_is_left_out(batch, number):
     run = batch(model=lambda request: reader(request, number))
     assert (run.status, run.written) == (3, [])
     assert "is not in the document" in run.err
+
+
+def test_a_number_may_have_another_kind_of_space(tmp_path):
+    provider = ScriptedProvider(lambda request: reader(request, "RE 7"))
+    assert extract_all({"a": "Invoice RE\N{NO-BREAK SPACE}7"}, provider, tmp_path / "db").rows
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name")
+def test_a_file_name_in_another_encoding(batch, folder):
+    (folder / "N-11.txt").rename(folder / os.fsdecode(b"caf\xe9.txt"))
+    assert batch().written == NUMBERS
 
 
 def test_a_bad_key_stops_it_and_leaves_the_output_alone(batch, folder):

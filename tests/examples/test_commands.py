@@ -1,7 +1,9 @@
 """Every example as a command: offline, with a model that is no good, and with bad options."""
 
 import ast
+import io
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,6 +117,14 @@ def test_the_models_options_reach_the_server(example, model_server):
     assert example("few_shot", "Who charged me?", *options).out.endswith("-> billing\n")
     [body] = model_server.bodies
     assert (body["options"]["num_predict"], body["options"]["temperature"]) == (30, 0)
+
+
+def test_output_is_utf8_in_any_locale(example, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        example("question_answerer", model=lambda _: "巴黎")
+    pipe.flush()
+    assert "Answer: 巴黎" in pipe.buffer.getvalue().decode()
 
 
 def test_printed_json_keeps_its_value(capsys):

@@ -1,3 +1,4 @@
+import asyncio
 import re
 import socket
 from contextlib import suppress
@@ -90,16 +91,14 @@ def test_a_refund_is_approved_on_the_page_after_the_service_was_killed(
 def test_a_crash_just_after_paying_does_not_pay_twice(
     service, review, outcome, eventually, monkeypatch
 ):
-    class Crash(BaseException):
-        pass
-
     pay, keys = Shop.refund, []
 
     def pay_and_crash_once(*arguments, key):
         pay(*arguments, key=key)
         keys.append(key)
         if len(keys) == 1:
-            raise Crash
+            asyncio.current_task().cancel()  # Like a kill, this lets the run record nothing more.
+            raise asyncio.CancelledError
 
     monkeypatch.setattr(Shop, "refund", pay_and_crash_once)
     with service() as client:
@@ -153,6 +152,15 @@ def test_each_customer_has_a_memory_that_outlasts_a_restart(service, outcome):
         assert "the lamp" in outcome(client, write(client, QUESTION))[1]
         outcome(client, write(client, QUESTION, "bo"))
     assert "lamp" not in repr(provider.requests[-1])
+
+
+@pytest.mark.parametrize("limit", [100, 8000])
+def test_memory_keeps_to_the_providers_limit_on_a_reply(service, outcome, limit):
+    provider = ScriptedProvider(["Hello."])
+    provider.max_output_tokens = limit
+    with service(provider) as client:
+        outcome(client, write(client, "Hello?"))
+    assert provider.requests[0].max_output_tokens == limit
 
 
 def test_a_ticket_that_an_outage_stalled_goes_on_at_the_next_start(service, outcome, eventually):

@@ -45,11 +45,11 @@ def test_example(name, ollama, tmp_path):
     run = subprocess.run(
         command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300
     )
-    output = run.stdout + run.stderr
-    print(output)
+    print(run.stdout, run.stderr, sep="")
     assert "Traceback (most recent call last)" not in run.stderr
     # An enforced schema leaves few_shot no way to fail, so one example at least has to finish.
     if run.returncode == MODEL_FAILED and name != "few_shot":
-        pytest.xfail(output.splitlines()[-1])
+        reason = run.stderr.partition("The model failed at the task: ")[2]
+        pytest.xfail(reason.strip() or run.stdout.splitlines()[-1])
     assert run.returncode == 0
     assert ending in run.stdout
