@@ -1,8 +1,10 @@
 import asyncio
 import threading
+from contextlib import suppress
 
 import pytest
 
+from quoth_agent import extractor
 from quoth_core import ProviderError
 
 MISO = {"quote": "My cat is Miso", "fact": "User's cat is Miso", "topic": "cat"}
@@ -34,7 +36,7 @@ def test_by_default_a_batch_is_read_while_turns_go_on(agent, model):
     assert [fact.text for fact in chat.memory.facts()] == ["User's cat is Miso"]
 
 
-async def test_async_code_extracts_in_a_task_which_closing_cancels(agent, monkeypatch):
+async def test_async_code_extracts_in_a_task_which_closing_cancels(agent):
     started, cancelled = asyncio.Event(), asyncio.Event()
 
     class OnlyAsync:
@@ -47,12 +49,60 @@ async def test_async_code_extracts_in_a_task_which_closing_cancels(agent, monkey
             finally:
                 cancelled.set()
 
-    monkeypatch.setattr("quoth_agent.extractor._PATIENCE", 0)
     async with agent(OnlyAsync()) as chat:
         for number in range(9):
             await chat.aask(f"Remark {number}.")
         await started.wait()
     await cancelled.wait()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_agent_that_is_opened_for_each_turn_finishes_its_batch(
+    agent, model, tmp_path, monkeypatch, is_async
+):
+    closing, wait = threading.Event(), extractor.wait
+    monkeypatch.setattr(extractor, "wait", lambda futures: closing.set() or wait(futures))
+
+    async def turn(chat):
+        async with chat:
+            await chat.aask("My cat is Miso.")
+
+    provider = model(extract=lambda _: {"facts": [MISO]} if is_async or closing.wait(30) else "")
+    for _ in range(9):
+        closing.clear()
+        chat = agent(provider, state_path=tmp_path / "state.db")
+        if is_async:
+            asyncio.run(turn(chat))
+        else:
+            with chat:
+                chat.ask("My cat is Miso.")
+    assert len(provider.calls["extract"]) == 1
+    assert len(agent(provider, state_path=tmp_path / "state.db").memory.facts()) == 1
+
+
+@pytest.mark.parametrize("how", ["no wait", "an exception", "not stored"])
+def test_a_batch_that_is_not_waited_for_ends_quietly(agent, model, tmp_path, monkeypatch, how):
+    started, release, workers, errors = threading.Event(), threading.Event(), [], []
+    monkeypatch.setattr(threading, "excepthook", errors.append)
+
+    def slow(request):
+        workers.append(threading.current_thread())
+        started.set()
+        release.wait(30)
+        return {"facts": [MISO]}
+
+    path = None if how == "not stored" else tmp_path / "state.db"
+    with suppress(KeyboardInterrupt), agent(model(extract=slow), state_path=path) as chat:
+        talk(chat, 8)
+        assert started.wait(30)
+        if how == "an exception":
+            raise KeyboardInterrupt
+        if how == "no wait":
+            chat.close(wait=False)
+    assert workers[0].is_alive()
+    release.set()
+    workers[0].join(30)
+    assert errors == []
 
 
 def test_extraction_goes_on_after_its_event_loop_has_ended(agent, model):

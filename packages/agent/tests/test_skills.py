@@ -134,7 +134,15 @@ def test_converse_can_be_replaced_and_a_skill_added_later(agent, model):
 
 
 @pytest.mark.parametrize(
-    "fields", [("two words", "d"), ("", "d"), ("a", " "), ("a", "d" * 2000), ("a", "d", "", "calc")]
+    "fields",
+    [
+        ("two words", "d"),
+        ("", "d"),
+        ("a", " "),
+        ("a", "d" * 2000),
+        ("a", "d", "", "calc"),
+        ("a", "d", "", 5),
+    ],
 )
 def test_a_wrong_skill_is_refused(fields):
     with pytest.raises(QuothError):

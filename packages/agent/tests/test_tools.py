@@ -77,6 +77,21 @@ def test_a_huge_output_is_cut_to_the_budget(agent, model, profile, call):
     assert [cut["section"] for cut in receipt["cuts"]] == ["steps"]
 
 
+def test_long_arguments_of_native_calls_do_not_cost_the_answer(agent, model):
+    written = []
+
+    def write(text: str, lines: list[int]) -> None:
+        """Write a page."""
+        written.append(text)
+
+    calls = [tool_call("write", text="word " * 300, lines=[7] * 50)] * 9
+    chat = agent(provider := model([*calls, "Written."]), [write], profile="native", max_steps=9)
+    result = chat.ask("Write nine pages.")
+    assert (result["answer"], written) == ("Written.", ["word " * 300] * 9)
+    assert "arguments" in result["receipt"]["fallbacks"][0]
+    assert all(Counter().request(request) <= 4096 - 512 for request in provider.requests)
+
+
 @pytest.mark.parametrize("profile", ["default", "native"])
 def test_the_history_shows_earlier_calls_as_they_were_made(agent, model, pay, paid, profile):
     call = PAY if profile == "default" else tool_call("pay", amount=5)

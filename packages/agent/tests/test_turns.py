@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 import quoth_agent
-from quoth_agent import Agent, Skill
+from quoth_agent import Agent, Profile, Skill
 from quoth_core import (
     ProviderError,
     QuothError,
@@ -174,6 +174,28 @@ def test_what_cannot_fit_is_an_error_and_the_message_is_kept(agent, model):
     assert [message.text for message in chat.memory.messages()] == ["Hi"]
 
 
+@pytest.mark.parametrize(("total", "reply"), [(16_000, 1024), (2000, 500)])
+def test_a_number_changes_the_total_and_keeps_the_profiles_parts(agent, model, total, reply):
+    profile = Profile(budget=Budget(8192, reply=1024, recall=0))
+    chat = agent(model(), profile=profile, budget=total)
+    chat.memory.add("My code is P-42.", "earlier")
+    receipt = chat.ask("What is my code?")["receipt"]
+    assert (receipt["budget"], receipt["reply"], receipt["recalled"]) == (total, reply, [])
+
+
+@pytest.mark.parametrize(
+    ("by_name", "budget", "window"), [(True, 4096, 8192), (True, 9000, 9000), (False, 9000, 8192)]
+)
+def test_a_provider_chosen_by_name_gets_a_window_that_holds_the_budget(
+    agent, model, monkeypatch, by_name, budget, window
+):
+    provider = model()
+    provider.context_window = 8192
+    monkeypatch.setattr(Choice, "load", lambda _: provider)
+    agent("ollama" if by_name else provider, budget=budget)
+    assert provider.context_window == window
+
+
 def test_an_answer_that_is_cut_off_is_kept_and_marked(agent, model):
     chat = agent(
         model([Reply("It was", finish="truncated"), Reply("<think>Hm", finish="truncated")])
@@ -181,7 +203,7 @@ def test_an_answer_that_is_cut_off_is_kept_and_marked(agent, model):
     result = chat.ask("Go on")
     assert result["answer"] == "It was"
     assert "cut off" in result["receipt"]["fallbacks"][0]
-    with pytest.raises(TruncatedError):
+    with pytest.raises(TruncatedError, match=r"512 tokens .* Raise `reply`"):
         chat.ask("Think hard")
 
 

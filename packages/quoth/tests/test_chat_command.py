@@ -239,6 +239,13 @@ def test_an_embedder_of_the_models_kind_is_on_the_models_server(quoth, model, mo
     assert loaded == [{"model": "small:v2", "api_base": "there"}]
 
 
+def test_a_chat_that_is_not_stored_writes_no_vectors(chat, monkeypatch):
+    given, make = [], command.Agent
+    monkeypatch.setattr(command, "Agent", lambda *a, **k: given.append(k) or make(*a, **k))
+    chat("a", "--state-path", ":memory:", "--vector-path", "vectors")
+    assert given[0]["vector_path"] is None
+
+
 def test_facts_are_shown_and_memory_is_searched(chat, model):
     fact = {"quote": "My cat is Miso", "fact": "User's cat is Miso", "topic": "pet"}
     model("Nice.", {"facts": [fact]})
@@ -361,7 +368,7 @@ def test_clear_asks_first(typed):
 
 
 def test_a_chat_outlasts_ctrl_c_and_a_failure(typed, model):
-    provider = model(ProviderError("Down."), "\x1b[2JBack.")
+    provider = model(ProviderError("Down."), KeyError("odd"), "\x1b[2JBack.")
 
     def interrupted(request):
         del provider.stream
@@ -369,7 +376,7 @@ def test_a_chat_outlasts_ctrl_c_and_a_failure(typed, model):
         raise KeyboardInterrupt
 
     provider.stream = interrupted
-    result = typed(["story\r", "again\r", "and now?\r"])
+    result = typed(["story\r", "again\r", "so?\r", "and now?\r"])
     assert (result.status, result.out) == (0, "Once upon\n\\u001b[2JBack.\n")
-    assert "Stopped" in result.err and "Down." in result.err
-    assert stored() == ["story", "Once upon", "again", "and now?", "\x1b[2JBack."]
+    assert "Stopped" in result.err and "Down." in result.err and "KeyError" in result.err
+    assert stored() == ["story", "Once upon", "again", "so?", "and now?", "\x1b[2JBack."]

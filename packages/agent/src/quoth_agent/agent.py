@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 from quoth_core import Provider, Request, load_embedder
@@ -58,7 +59,7 @@ class Agent:
         system: Put at the start of the system message.
         skills: A `SkillRegistry`, some `Skill`s, or a folder of SKILL.md folders.
         profile: A `Profile`, a shipped one's name, or a JSON file. By default, the model's.
-        budget: The tokens of each model call, as a number or a `Budget`. By default, the profile's.
+        budget: The tokens of each model call: a `Budget`, or another total for the profile's.
         max_steps: The most rounds of tool calls in a turn. Then the model is told to answer.
         approve: Decides on calls that need approval. Without it, they do not run.
         retrieval: How to search memory.
@@ -116,7 +117,9 @@ class Agent:
         with ExitStack() as owned:
             chosen, choice = _open_provider(owned, provider, model, api_base)
             profile = profile or profile_for(chosen.model)
-            budget = profile.budget if budget is None else as_budget(budget)
+            budget = _budget(profile.budget, budget)
+            if choice and getattr(chosen, "context_window", budget.total) < budget.total:
+                vars(chosen)["context_window"] = budget.total  # Ollama's, which is set per request.
             location = ":memory:" if state_path is None else state_path
             db = owned.enter_context(Database(location, MEMORY_SCHEMA, SCHEMA))
             if embedder is None:
@@ -146,6 +149,7 @@ class Agent:
             )
             self._owned, self._owns_provider = owned.pop_all(), choice is not None
         self._extractor = Extractor(self._parts)
+        self._worth_waiting = location != ":memory:"
         self._summary = Summary()
         self._last_prompt: Request | None = None
 
@@ -244,31 +248,40 @@ class Agent:
         """What was sent for this object's latest answer."""
         return self._last_prompt
 
-    def close(self) -> None:
-        """Release all that the agent opened. Extraction that is unfinished is picked up later."""
-        run_sync(self._close(SYNC))
+    def close(self, *, wait: bool = True) -> None:
+        """Release all that the agent opened, after the batch of extraction that is under way.
 
-    async def aclose(self) -> None:
+        Without `wait`, or when an exception leaves a `with`, that batch is left for a later turn.
+        """
+        run_sync(self._close(SYNC, wait))
+
+    async def aclose(self, *, wait: bool = True) -> None:
         """The async form of `close`."""
-        await self._close(ASYNC)
+        await self._close(ASYNC, wait)
 
-    async def _close(self, driver: Driver) -> None:
-        await self._extractor.settle(driver, give_up=True)
-        if driver.is_async and self._owns_provider:
-            await self.provider.aclose()
-        await driver.blocking(self._owned.close)
+    async def _close(self, driver: Driver, wait: bool) -> None:
+        try:
+            # Or an agent that is opened for each turn would begin the same batch for ever.
+            if wait and self._worth_waiting:
+                await self._extractor.settle(driver)
+        finally:
+            self._worth_waiting = False
+            self._extractor.cancel()
+            if driver.is_async and self._owns_provider:
+                await self.provider.aclose()
+            await driver.blocking(self._owned.close)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: object, *_: object) -> None:
+        self.close(wait=error is None)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+    async def __aexit__(self, error: object, *_: object) -> None:
+        await self.aclose(wait=error is None)
 
 
 def _check_modes(**given: str) -> None:
@@ -283,6 +296,14 @@ def _check_counts(**given: int) -> None:
     for name, value in given.items():
         if type(value) is not int or value < 0:
             raise InputError(f"{name} is a whole number from 0 up, not {value!r:.60}.")
+
+
+def _budget(usual: Budget, given: Budget | int | None) -> Budget:
+    """A number changes the total alone, unless the reply would take over a quarter of it."""
+    if isinstance(given, Budget | None):
+        return given or usual
+    total = as_budget(given).total
+    return replace(usual, total=total, reply=min(usual.reply, total // 4))
 
 
 def _open_provider(

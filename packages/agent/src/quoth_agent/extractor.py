@@ -4,16 +4,17 @@ import asyncio
 import threading
 from collections import deque
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 
 from quoth_core import Request
 from quoth_core._internal import ASYNC, SYNC, Driver, JournalError, current_journal, run_sync
 from quoth_memory._internal import EXTRACT_BATCH, count_unextracted, explain, extract
 from quoth_memory.types import Extraction
+from quoth_store import StoreError
 
 from .parts import Parts
 
-_PATIENCE = 2.0
 # A turn that finds a backlog clears some of it, so that no answer waits for all of it.
 _BATCHES_IN_TURN = 4
 
@@ -67,19 +68,23 @@ class Extractor:
         context = copy_context()
         context.run(current_journal.set, None)  # It outlives any workflow step that started it.
         if driver.is_async:
-            task = asyncio.create_task(self._attempt(ASYNC, prefix, None, 1), context=context)
+            task = asyncio.create_task(self._in_background(ASYNC, prefix), context=context)
             task.add_done_callback(lambda _: ended.set_result(None))
             self._task = task
             return
 
         def work() -> None:
             try:
-                run_sync(self._attempt(SYNC, prefix, None, 1))
+                run_sync(self._in_background(SYNC, prefix))
             finally:
                 ended.set_result(None)
 
         self._task = None
         threading.Thread(target=context.run, args=(work,), name="quoth", daemon=True).start()
+
+    async def _in_background(self, driver: Driver, prefix: Request | None) -> None:
+        with suppress(StoreError):  # The agent has been closed, or else the next turn will say so.
+            await self._attempt(driver, prefix, None, 1)
 
     async def _attempt(
         self, driver: Driver, prefix: Request | None, session_id: str | None, batches: int
@@ -101,10 +106,13 @@ class Extractor:
         with self._starting:
             return [self._reports.popleft() for _ in range(len(self._reports))]
 
-    async def settle(self, driver: Driver, *, give_up: bool = False) -> None:
-        """Wait for the background. With `give_up`, only briefly."""
-        # A task cannot be waited for from sync code, which may be what blocks its loop.
-        if driver.is_async or self._task is None:
-            await driver.blocking(wait, [self._ended], _PATIENCE if give_up else None)
-        if give_up and self._task and not self._task.get_loop().is_closed():
+    async def settle(self, driver: Driver) -> None:
+        """Wait for the batch that is under way."""
+        # Not for a task that cannot go on meanwhile: sync code may be what blocks its loop.
+        if self._task is None or (driver.is_async and self._task.get_loop().is_running()):
+            await driver.blocking(wait, [self._ended])
+
+    def cancel(self) -> None:
+        """Stop a task. A thread cannot be stopped, and ends when it finds the database closed."""
+        if self._task and not self._task.get_loop().is_closed():
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)

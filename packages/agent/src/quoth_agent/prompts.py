@@ -1,4 +1,4 @@
-"""Builds every prompt that the agent sends. There is no I/O here, and no template file.
+"""Builds every prompt that the agent sends. None of them comes from a template file.
 
 All calls of a turn begin with the same system message, demos and history, so a server reads those
 once. What differs between them comes last.
@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from quoth_core import Message, Request, ToolRequest, ToolResult
@@ -29,6 +30,7 @@ Text = TypeVar("Text", Message, Hit)
 _SHOWN_TO_CONTROLLER = 600
 _PAST_CALLS = 3
 _PAST_RESULT = 400
+_CUT_ARGUMENT = 120
 _ACTIONS = (
     'Actions: "keep" the active skill, "push" another for a new task, "replace" the active one '
     'if its task is dropped, or "pop" it if its task is done.'
@@ -92,9 +94,15 @@ class Prompts:
             hits = Hits(map(_disarmed, hits), hits.mode, hits.fallbacks)
         # The results of run blocks come as user messages.
         steps = [_disarmed(step) if step.role == "user" else step for step in steps]
-        return self._pack(
-            stack, message, history, context=_joined(context), hits=hits, steps=steps, **details
-        )
+        packed = partial(self._pack, stack, message, history, context=_joined(context), hits=hits)
+        try:
+            return packed(steps=steps, **details)
+        except BudgetError:
+            if not any(step.tool_requests for step in steps):
+                raise
+        # The packer cuts texts and results, but the arguments of native calls can fill it too.
+        cut = ["The arguments of this turn's tool calls were cut to fit"]
+        return packed(steps=[*map(_with_short_arguments, steps)], fallbacks=cut, **details)
 
     def control(self, stack: Stack, message: str, history: History) -> Request:
         """The call that decides on the skill and the goal."""
@@ -193,6 +201,20 @@ def _sendable(request: Request) -> Request:
         for message in request.messages
     )
     return replace(request, messages=tuple(messages))
+
+
+def _with_short_arguments(step: Message) -> Message:
+    def short(value: Any) -> Any:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return value if len(text) <= _CUT_ARGUMENT else capped(text, _CUT_ARGUMENT)
+
+    calls = [call.copy() for call in step.tool_requests]
+    for call in calls:
+        if isinstance(call["arguments"], dict):
+            call["arguments"] = {name: short(value) for name, value in call["arguments"].items()}
+    if calls == list(step.tool_requests):
+        return step
+    return replace(step, tool_requests=tuple(calls), native=None)
 
 
 def as_hits(lines: Sequence[str]) -> list[Hit]:

@@ -1,7 +1,7 @@
 """Skills: ways of working, each with its own instructions and tools."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,12 +49,12 @@ class Skill:
         if not isinstance(self.prompt, str):
             raise InputError(f"The prompt of the skill {self.name!r} must be text.")
         if self.tools is not None:
-            names = tuple(self.tools)
-            if isinstance(self.tools, str) or not all(isinstance(name, str) for name in names):
+            is_list = isinstance(self.tools, Collection) and not isinstance(self.tools, str)
+            if not (is_list and all(isinstance(name, str) for name in self.tools)):
                 raise InputError(
                     f"The tools of the skill {self.name!r} are a list of names, such as ['calc']."
                 )
-            object.__setattr__(self, "tools", names)
+            object.__setattr__(self, "tools", tuple(self.tools))
 
 
 class SkillRegistry:

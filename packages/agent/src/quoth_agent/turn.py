@@ -190,7 +190,12 @@ class Turn:
         except TruncatedError as error:
             reply = error.replies[-1].text
             if not spoken(reply, run_blocks=blocks):
-                raise
+                raise TruncatedError(
+                    f"The reply reached its limit of {parts.prompts.budget.reply} tokens before it "
+                    "said anything, as when a model reasons first. Raise `reply` in the agent's "
+                    "budget or its profile.",
+                    error.replies,
+                ) from None
             self._notes.append("The answer was cut off at the limit of a reply")
         except TurnLimitError:  # It kept calling tools where it had none.
             reply = ""

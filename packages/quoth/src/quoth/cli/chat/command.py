@@ -123,7 +123,7 @@ def chat(
             offered := open_tools(owned, tools or [], mcp or [], confirm or []),
             approve=Approvals(offered, allow or []),
             state_path=path,
-            vector_path=vector_path,
+            vector_path=vector_path if path else None,
             session_id="default" if session is None else session,
             scope=scope,
             provider=choice.provider,
@@ -147,15 +147,15 @@ def chat(
             max_messages=max_messages,
         )
         owned.enter_context(agent)
+        # A private chat must not be committed with a project.
         if path == _STATE_PATH and not (ignore := Path(path).with_name(".gitignore")).exists():
-            ignore.write_text(
-                "*\n", "utf-8"
-            )  # A private chat must not be committed with a project.
+            ignore.write_text("*\n", "utf-8")
         announce(choice, agent.provider)
         talk = Chat(agent, path, show_prompt)
         if lines is not None:
             return talk.play(lines, str(script))
         if sys.stdin and sys.stdin.isatty():
+            owned.callback(agent.close, wait=False)  # The next chat has idle time to extract in.
             return talk.converse()
         return talk.play(piped_lines(), "standard input")
 
@@ -163,8 +163,10 @@ def chat(
 def _embedder(owned: ExitStack, option: str | None, choice: Choice) -> EmbedderChoice:
     """One of the chat model's own kind is on the same server."""
     name, _, model = (option or "").partition(":")
+    if name.lower() == "none":
+        return False
     if not (choice.api_base and name.lower() == choice.provider):
-        return name.lower() != "none" and option
+        return option
     embedder = load_embedder(name, model=model, api_base=choice.api_base)
     owned.callback(getattr(embedder, "close", lambda: None))
     return embedder

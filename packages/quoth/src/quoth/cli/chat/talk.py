@@ -1,5 +1,6 @@
 """The loop of a chat: from the keyboard, where it outlasts any failure, or from lines."""
 
+import os
 import re
 import sys
 import threading
@@ -58,7 +59,9 @@ class Chat:
                     self._take(text)
             except KeyboardInterrupt:
                 aside("Stopped." if text.startswith("/") else "Stopped. The turn so far is kept.")
-            except QuothError as error:
+            except Exception as error:  # A plugin's provider may raise anything.
+                if os.environ.get("QUOTH_DEBUG") and not isinstance(error, QuothError):
+                    raise
                 aside(describe(error), "red")
 
     def play(self, lines: Iterable[Line], source: str) -> None:
@@ -120,10 +123,8 @@ class Chat:
                     show_event(event, stream=not piped)
         finally:
             end_line()
-        answer, receipt = (
-            events.result["answer"],
-            ContextReceipt.from_dict(events.result["receipt"]),
-        )
+        answer = events.result["answer"]
+        receipt = ContextReceipt.from_dict(events.result["receipt"])
         if piped:
             say(answer)
         for fallback in receipt.fallbacks:
