@@ -1,13 +1,13 @@
 """What it costs to leave weak, repeated and already visible lines out of the prompt.
 
-    python -m tests.benchmarks.agent_recall FILE
+    python -m tests.benchmarks.agent_recall FILE [--conversations N]
 
 FILE is as for recall.py. Each conversation becomes one session, and each question is packed as an
 agent's next turn. Evidence counts if it is in the recalled lines or in the history.
 """
 
+import argparse
 import json
-import sys
 from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
@@ -39,8 +39,13 @@ def receipts(conversation):
             yield {ids[turn] for turn in question["evidence"] if turn in ids}, whole, filtered
 
 
-def main(file):
-    rows = [row for chat in json.loads(Path(file).read_bytes()) for row in receipts(chat) if row[0]]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--conversations", type=int, help="only the first so many")
+    options = parser.parse_args()
+    chats = json.loads(options.file.read_bytes())[: options.conversations]
+    rows = [row for chat in chats for row in receipts(chat) if row[0]]
     for column, name in enumerate(["every hit that fits", "as the agent sends it"], 1):
         shares, tokens = [], []
         for row in rows:
@@ -52,4 +57,4 @@ def main(file):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

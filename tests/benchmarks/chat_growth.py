@@ -1,6 +1,6 @@
 """Quoth's own time and memory for a turn, at turn 2,000 against turn 200.
 
-    python -m tests.benchmarks.chat_growth [--file FILE]
+    python -m tests.benchmarks.chat_growth [--turns EARLY LATE] [--file FILE]
 
 Each chat has a process of its own, with default settings, the local embedder and no real model.
 """
@@ -16,7 +16,6 @@ from quoth import Agent
 from .chat_script import StandIn, script, take_turn
 from .rounds import ROUNDS, compare
 
-EARLY, LATE = 200, 2000
 TURNS_A_ROUND = 8  # One batch of extraction.
 
 
@@ -49,11 +48,12 @@ def ask(pipe, go_on=True):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--file", help="take the words from a conversation file")
-    file, pipes = parser.parse_args().file, {}
-    for turns in (EARLY, LATE):
+    parser.add_argument("--turns", type=int, nargs=2, default=(200, 2000))
+    options, pipes = parser.parse_args(), {}
+    for turns in options.turns:
         pipes[f"turn {turns:,}"], other_end = multiprocessing.Pipe()
         spawn = multiprocessing.get_context("spawn")
-        spawn.Process(target=chat, args=(other_end, turns, file)).start()
+        spawn.Process(target=chat, args=(other_end, turns, options.file)).start()
         other_end.close()
     for pipe in pipes.values():
         pipe.recv()

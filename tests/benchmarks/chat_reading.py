@@ -1,6 +1,7 @@
 """How much a model must read anew in each turn of a long chat.
 
-    python -m tests.benchmarks.chat_reading [--file FILE] [--peer PYTHON] [--ollama URL MODEL]
+    python -m tests.benchmarks.chat_reading [--turns N] [--file FILE]
+        [--peer PYTHON [--ollama URL MODEL]]
 
 A server with one prefix-cache slot reads whatever does not repeat the start of the request before.
 PYTHON has sallm-agent installed. With --ollama, late turns are also replayed there, for seconds.
@@ -20,7 +21,6 @@ from quoth.providers import OllamaAPI
 
 from .chat_script import StandIn, script, take_turn
 
-TURNS = 200
 SKILLS = [Skill("sums", "Arithmetic and unit conversion."), Skill("poems", "Poems and lyrics.")]
 
 
@@ -64,24 +64,26 @@ def seconds(turns, provider):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--file", help="take the words from a conversation file")
     parser.add_argument("--peer", metavar="PYTHON")
     parser.add_argument("--ollama", nargs=2, metavar=("URL", "MODEL"))
     options = parser.parse_args()
     if options.ollama and not options.peer:
         parser.error("--ollama needs --peer")
-    pairs = script(TURNS, options.file)
+    pairs = script(options.turns, options.file)
     ours, evictions = quoth(pairs)
+    if options.ollama and len(evictions) < 2:
+        parser.error("--ollama needs enough --turns for the history to be evicted twice")
     results = {"sallm-agent": peer(pairs, options.peer)} if options.peer else {}
     results["Quoth, defaults"] = ours
     if not options.ollama:
         results["Quoth, two skills"] = quoth(pairs, skills=SKILLS)[0]
-        results["Quoth, two skills, waterfall"] = quoth(pairs, skills=SKILLS, extract="waterfall")[
-            0
-        ]
+        waterfall, _ = quoth(pairs, skills=SKILLS, extract="waterfall")
+        results["Quoth, two skills, waterfall"] = waterfall
     first = read_anew(next(iter(results.values())))
     for name, turns in results.items():
-        amount, calls = read_anew(turns), sum(map(len, turns)) / TURNS
+        amount, calls = read_anew(turns), sum(map(len, turns)) / options.turns
         print(f"{name:<30}{amount:>8,.0f} characters{amount / first:>6.2f}x{calls:>6.2f} calls")
     if options.ollama:
         # From one eviction to the next, so that reading the history again is paid for in full.
