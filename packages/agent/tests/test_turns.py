@@ -18,7 +18,7 @@ from quoth_core import (
 )
 from quoth_core._internal import Choice, observing
 from quoth_core.testing import ScriptedProvider
-from quoth_memory import Budget, BudgetError, ContextReceipt, RetrievalConfig
+from quoth_memory import Budget, BudgetError, ContextReceipt, LanceVectorStore, RetrievalConfig
 from quoth_memory._internal import Counter
 from quoth_session import RunFinished, TextDelta, ToolFinished, ToolStarted
 from quoth_store._internal import fault_hooks
@@ -73,6 +73,24 @@ def test_what_has_left_the_history_is_recalled(agent, model, chatter, embedder, 
     assert "P-42" in last.text and last.text.endswith("What is my code?")
     assert not any("P-42" in message.text for message in before)
     assert receipt["search_mode"] == "hybrid" and receipt["sections"]["recall"] <= 800
+
+
+@pytest.mark.parametrize("own_store", [False, True])
+def test_dense_search_goes_on_from_the_named_vectors(agent, model, embedder, tmp_path, own_store):
+    def opened(session_id):
+        folder = tmp_path / "vectors"
+        where = {"vector_store": LanceVectorStore(folder)} if own_store else {"vector_path": folder}
+        options = {"state_path": tmp_path / "state.db", "scope": "me", "embedder": embedder}
+        retrieval = RetrievalConfig(search_mode="dense")
+        return agent(model(), session_id=session_id, retrieval=retrieval, **where, **options)
+
+    with opened("demo") as chat:
+        chat.ask("Remember the code is PURPLE-42.")
+        for number in range(300):
+            chat.memory.add(f"Drizzle {number}", "weather")
+    receipt = opened("later").ask("What is the code?")["receipt"]
+    assert (receipt["search_mode"], receipt["fallbacks"]) == ("dense", [])
+    assert "PURPLE-42" in receipt["recalled"][0]["text"] and any((tmp_path / "vectors").iterdir())
 
 
 def test_the_latest_of_several_statements_is_shown_as_the_latest(agent, model, chatter):

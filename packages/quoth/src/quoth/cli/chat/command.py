@@ -101,9 +101,11 @@ def chat(
         ExtractMode, typer.Option(case_sensitive=False, help="When facts are extracted.")
     ] = "background",
     context: Annotated[
-        ContextMode, typer.Option(case_sensitive=False, help="The last two recall nothing.")
+        ContextMode, typer.Option(case_sensitive=False, help="Only 'memory' recalls old messages.")
     ] = "memory",
-    max_messages: Annotated[int, typer.Option(min=0, help="The window of those two.")] = 20,
+    max_messages: Annotated[
+        int, typer.Option(min=0, help="The window of the other contexts.")
+    ] = 20,
 ) -> None:
     """Talk with an agent that remembers. Type /help in the chat for its commands."""
     usual = state_path or os.environ.get("QUOTH_DB") or _STATE_PATH

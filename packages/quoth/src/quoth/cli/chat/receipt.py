@@ -35,7 +35,7 @@ def draw(receipt: ContextReceipt) -> None:
     note(
         f"Sent {receipt.total_tokens:,} of {receipt.budget:,} tokens ({receipt.counter}).\n"
         f"History: {len(receipt.history)} messages sent, {receipt.evicted} evicted.\n"
-        f"Recall ({receipt.search_mode or 'off'}): {len(receipt.recalled)} lines sent, "
+        f"Recall ({receipt.search_mode or 'off'}): {len(receipt.recalled)} sent, "
         f"{len(dropped)} dropped, {len(receipt.dropped) - len(dropped)} already in the history."
     )
     if lines := [

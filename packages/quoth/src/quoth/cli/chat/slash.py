@@ -83,7 +83,6 @@ def _state(chat: "Chat", _: str) -> None:
         "skills": ", ".join(skill.name for skill in agent.skills),
         "active skill": agent.stack[-1],
         "goal": agent.goal or "(none)",
-        "search": agent.memory.retrieval.search_mode,
     }
     say_table(("state", ""), rows.items())
 
