@@ -65,6 +65,7 @@ NOTHING = object()
         (int | None, None, "", NOTHING),
         (float, ..., ".5", 0.5),
         (Decimal, ..., "0.10", "0.10"),
+        (float | str, ..., "unknown", "unknown"),
         (date, ..., "2030-01-31", "2030-01-31"),
         (str, ..., "\r\n two\r\nlines 猫 ", "\n two\nlines 猫 "),
         (str, ..., "42", "42"),
@@ -94,6 +95,7 @@ def test_what_is_typed_becomes_the_value(client, ask, inbox, kind, default, type
         (int, "1.5", "whole number"),
         (int, "1_000", "whole number"),
         (float, "1,5", "without commas"),
+        (Decimal, "$1,200", "without commas"),
         (float, "nan", "Enter a number"),
         (float, "1e999", "Enter a number"),
         (date, "31/01/2030", "not a 'date'"),
@@ -155,6 +157,22 @@ def test_odd_names_and_recursive_types_have_a_form(client, ask, inbox):
     client.post(f"/requests/{channel}", data=typed)
     tree = {"name": "top", "left": {"name": "leaf"}}
     assert inbox.get(channel).reply == {"a": tree, "a.name": "dot", "items": "x"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "extra"),
+    [
+        (int, {"minimum": None}),
+        (str, {"format": ["a"]}),
+        (str, {"enum": 1}),
+        (Address, {"required": True}),
+        (Address, {"properties": ["city"]}),
+    ],
+)
+def test_a_malformed_schema_hides_no_request(client, ask, read, kind, extra):
+    ask("Odd?", create_model("Odd", value=(kind, Field(json_schema_extra=extra))))
+    ask("Plain?")
+    assert re.search(r"Odd\? .*Send reply .*Plain\? .*Send reply", read(client.get("/")))
 
 
 def test_a_schema_that_multiplies_makes_a_form_of_bounded_size(client, ask):
@@ -219,11 +237,12 @@ def test_an_approval_shows_the_call_and_takes_only_a_decision(client, inbox, unt
     def remove(path: str, force: bool) -> None:
         """Remove a file."""
 
-    provider = ScriptedProvider([tool_call("remove", path="a\u202etxt.exe", force=True)])
+    path = "é\u202etxt.exe\u200b\U000e0041"
+    provider = ScriptedProvider([tool_call("remove", path=path, force=True)])
     session = Session(provider, [tool(remove, needs_approval=True)], approve=inbox)
     channel = until_asked(session.arun("Go."))
     page = read(client.get("/"))
-    assert "Run remove ?" in page and r"path a\u202etxt.exe force true" in page
+    assert "Run remove ?" in page and r"path é\u202etxt.exe\u200b\U000e0041 force true" in page
     assert "Deny Approve" in page
     assert client.post(f"/requests/{channel}", data={"reply.reason": "x"}).status_code == 422
     client.post(f"/requests/{channel}", data={"reply.approve": "false", "reply.reason": "No."})

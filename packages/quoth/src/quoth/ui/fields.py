@@ -49,6 +49,12 @@ class Field:
         return self.nullable or not (self.required or "default" in self.schema)
 
     @property
+    def unsigned(self) -> bool:
+        """Whether digits alone will do."""
+        least = self.schema.get("minimum", self.schema.get("exclusiveMinimum"))
+        return self.kind == "integer" and isinstance(least, int | float) and least >= 0
+
+    @property
     def hint(self) -> str:
         """The limits that its schema sets, in words."""
         limits = (words.format(self.schema[key]) for key, words in _LIMITS if key in self.schema)
@@ -72,7 +78,11 @@ _LIMITS = [
 
 def fields_of(schema: dict[str, Any]) -> Field:
     """The field for a whole reply."""
-    return _Builder(schema).build(schema, (), True, ())
+    try:
+        return _Builder(schema).build(schema, (), True, ())
+    except (AttributeError, TypeError):
+        # `json_schema_extra` can put anything anywhere. One such request must not hide the rest.
+        return Field((), schema, required=True, nullable=False, label="Reply")
 
 
 class _Builder:

@@ -13,6 +13,7 @@ from .inputs import Submission, read_json
 from .wording import json_text
 
 _NEEDED = "This needs an answer."
+_NOT_A_NUMBER = "Enter a number, such as 1200.5, without commas or units."
 _TYPED = ("text", "json", "integer", "number")
 _INTEGER = re.compile(r"[+-]?\d{1,4000}")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -61,7 +62,8 @@ class Form:
             values = {child.path[-1]: self._read(child) for child in field.children}
             return {key: value for key, value in values.items() if value is not ABSENT}
         if field.kind == "choices":
-            chosen = [item for item in field.options if item in self.typed.getlist(field.name)]
+            ticked = set(self.typed.getlist(field.name))
+            chosen = [item for item in field.options if item in ticked]
             return list(map(json.loads, chosen)) if chosen or not field.optional else _blank(field)
         # Prose is sent as it is, and a part of a reply may be empty if its schema lets it.
         is_prose = field.kind == "text" and "format" not in field.schema
@@ -86,6 +88,10 @@ def _blank(field: Field) -> Any:
 
 def _parse(field: Field, text: str) -> Any:
     if field.kind == "text":
+        # `float | str` has the schema of a `Decimal`, so words must be let through.
+        is_figure = field.schema.get("format") == "decimal" and not any(map(str.isalpha, text))
+        if is_figure and not _NUMBER.fullmatch(text):
+            raise ValueError(_NOT_A_NUMBER)
         return text
     if field.kind == "choice" and text not in field.options:
         raise ValueError("Choose one of these.")
@@ -95,7 +101,7 @@ def _parse(field: Field, text: str) -> Any:
         if field.kind == "integer":
             raise ValueError("Enter a whole number, such as 1200.")
         if not (_NUMBER.fullmatch(text) and math.isfinite(float(text))):
-            raise ValueError("Enter a number, such as 1200.5, without commas or units.")
+            raise ValueError(_NOT_A_NUMBER)
         return float(text)
     try:
         return read_json(text)

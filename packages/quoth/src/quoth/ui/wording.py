@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -13,11 +14,19 @@ from ..cli.terminal import harmless
 _DEEPEST = 6
 _ITEM = 40  # What a line of a list counts for, in characters.
 _WIDEST_TABLE = 6
+_INVISIBLE = ("Cf", "Zl", "Zp")
 
 
 def visible(value: Any) -> Any:
     """Text with its control characters written out, so that none can disguise what is approved."""
     return harmless(value) if type(value) is str else value
+
+
+def spelled(text: str) -> str:
+    """Text with even its invisible characters written out, for where each one matters."""
+    if text.isascii():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _INVISIBLE else c for c in text)
 
 
 def label(key: str) -> str:
@@ -125,4 +134,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "label": label,
     "moment": moment,
     "spans": spans,
+    "spelled": spelled,
 }

@@ -2,10 +2,13 @@
 
 const POLL_MS = 2000;
 const POLL_HIDDEN_MS = 15000;
+// Longer than the server waits for a busy database. Without it, a dead connection is waited on for good.
+const TIMEOUT_MS = 60000;
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
+const ask = (address, options) => fetch(address, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
 const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -47,7 +50,7 @@ async function send(form, submitter) {
   }
   let page;
   try {
-    page = await parse(await fetch(form.action, { method: "POST", body }));
+    page = await parse(await ask(form.action, { method: "POST", body }));
   } catch {
     return complain(form, "The server did not answer. Sending again is safe.");
   }
@@ -99,7 +102,7 @@ function fillNames() {
 // A card that was closed elsewhere stays in its place. If it went, the next one's Approve button
 // could move under the pointer, and whatever was typed in it would go too.
 async function markClosed(card) {
-  const response = await fetch(card.dataset.api);
+  const response = await ask(card.dataset.api);
   const { status = "withdrawn", answered_by: by } = await response.json();
   if (status === "pending" || !(response.ok || response.status === 404)) return;
   card.dataset.status = status;
@@ -154,7 +157,7 @@ function replaceRegion(region, page) {
 // Says why the page is no longer up to date, or nothing.
 async function update() {
   const before = replies;
-  const response = await fetch(location.href);
+  const response = await ask(location.href);
   const page = await parse(response);
   if (response.redirected) return "You have been signed out. Sign in again in another tab.";
   if (!response.ok) return page.getElementById("failure")?.textContent ?? "The server failed.";
