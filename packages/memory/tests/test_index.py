@@ -127,6 +127,7 @@ def test_the_embedder_on_record_is_loaded_again(opened, words, tmp_path, monkeyp
 
 
 def test_a_failed_download_is_not_repeated_by_every_search(opened, monkeypatch):
+    pytest.importorskip("onnxruntime")
     tries = []
 
     def download(*arguments):

@@ -198,3 +198,12 @@ async def test_a_wrapped_conversation_is_stored_once_however_many_calls_it_takes
     await memory.wrap(model, remember=False).acall("Sure?")
     assert model.requests[1].messages == (*asked, *tool_round(""))
     assert [message.text for message in memory.messages()] == ["Read x.", "It is empty."]
+
+
+@pytest.mark.parametrize(("own", "sent"), [(100, 100), (2048, 512), (None, 512)])
+def test_a_budget_never_raises_the_providers_own_limit(opened, own, sent):
+    memory, model = opened(), ScriptedProvider(["Hello."])
+    model.max_output_tokens = own
+    memory.wrap(model).call("Hi")
+    assert model.requests[0].max_output_tokens == sent
+    assert memory.pack("Hi", provider=model).request.max_output_tokens == sent

@@ -1,7 +1,7 @@
 """The settings of search and of packing."""
 
-from dataclasses import dataclass, fields
-from typing import get_args
+from dataclasses import dataclass, fields, replace
+from typing import Any, get_args
 
 from quoth_core._internal import InputError
 
@@ -53,8 +53,12 @@ class Budget:
                 raise InputError(f"A budget's {field.name} is a number of tokens, not {value!r}.")
 
 
-def as_budget(budget: Budget | int) -> Budget:
-    """A plain number is the total. At most a quarter of it is kept for the reply."""
-    if isinstance(budget, Budget):
-        return budget
-    return Budget(budget, reply=min(Budget.reply, Budget(budget).total // 4))
+def as_budget(budget: Budget | int, provider: Any = None) -> Budget:
+    """A plain number is the total. At most a quarter of it is kept for the reply.
+
+    A budget never raises the `provider`'s own limit on a reply.
+    """
+    if not isinstance(budget, Budget):
+        budget = Budget(budget, reply=min(Budget.reply, Budget(budget).total // 4))
+    own = getattr(provider, "max_output_tokens", None)
+    return replace(budget, reply=min(own, budget.reply)) if isinstance(own, int) else budget

@@ -59,7 +59,10 @@ class Chooser:
 
 def _local() -> Embedder:
     if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
-        raise EmbedderError("No embedder is installed. Install quoth[memory], or pass embedder=.")
+        raise EmbedderError(
+            "No embedder is installed. Install quoth[memory] (from Python 3.15 on, also "
+            "onnxruntime), or pass embedder=."
+        )
     return LocalEmbedder()
 
 

@@ -91,7 +91,9 @@ def read_facts(
 ) -> list[Fact]:
     """Facts, newest first. Those that were superseded come only with `history`, or by `ids`."""
     scope_id = scope_id_of(tx, scope)
-    query = CLAIMS.select().where(CLAIMS.c.scope_id == scope_id, CLAIMS.c.fact_id == CLAIMS.c.id)
+    # Not `=`, which Postgres takes to be so rare that it reads every claim, and not the index.
+    is_fact = CLAIMS.c.fact_id.between(CLAIMS.c.id, CLAIMS.c.id)
+    query = CLAIMS.select().where(CLAIMS.c.scope_id == scope_id, is_fact)
     if ids is not None:
         query = query.where(CLAIMS.c.fact_id.in_(ids))
     elif not history:

@@ -1,9 +1,11 @@
 """An embedder that runs in this process, through ONNX."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,11 @@ class LocalEmbedder:
     def _load(self) -> tuple[Any, Any]:
         with self._lock:
             if self._loaded is None:
+                if sys.version_info >= (3, 15) and not find_spec("onnxruntime"):
+                    raise EmbedderError(
+                        "The local embedder needs onnxruntime, which no extra brings on Python "
+                        "3.15 or later. Install it yourself, or name another embedder."
+                    )
                 runtime = require("onnxruntime", "memory")
                 options = runtime.SessionOptions()
                 # Spinning threads would take the cores from a chat model that runs beside this one.

@@ -221,7 +221,7 @@ class Memory:
         history = list(history)
         if not all(isinstance(entry, StoredMessage | Message) for entry in history):
             raise ArgumentError("history= takes Message objects, or what messages() returns.")
-        budget, counter = as_budget(budget), Counter(provider or self._provider)
+        budget, counter = as_budget(budget, provider), Counter(provider or self._provider)
         hits = await retrieve(
             *(driver, self, question, session_id, recall_limit(budget)),
             provider=self._provider or provider,
@@ -245,7 +245,7 @@ class Memory:
         With `remember`, each question and its answer in text are added to `session_id`.
         """
         session_id = values.name(session_id, "session id")
-        return MemoryProvider(self, provider, session_id, as_budget(budget), remember)
+        return MemoryProvider(self, provider, session_id, as_budget(budget, provider), remember)
 
     def forget(
         self,
