@@ -156,6 +156,15 @@ def test_the_lesson_lists_each_tool_with_its_flags():
         "search --query <string> [--max-hits <integer>] [--exact] [--tags <string>...] "
         "[--order <new|old>] [--near <object>]\n  Search documents.\n"
     ) in instructions(TOOLS.values())
+    assert instructions([tool(search, description="One.\nTwo.")]).endswith("\n  One.\n  Two.")
+
+
+def test_the_lessons_examples_are_valid_calls():
+    def weather(city: str): ...
+    def rota(shift: int): ...
+
+    shown = find_calls(instructions([]), prepare_tools([weather, rota]))
+    assert [call["arguments"] for call in shown] == [{"city": "Oslo"}, {"shift": 3}]
 
 
 TEXT = st.text(" \n\t'\"\\#$-=`~[]aé1", max_size=12)

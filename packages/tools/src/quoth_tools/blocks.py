@@ -4,12 +4,35 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
+from textwrap import indent
 
 from quoth_core import ToolRequest, ToolResult
 from quoth_core._internal import InputError, without_reasoning
 
 from .base import Tool
 from .words import UNCLOSED, split_lines
+
+# Small models copy a placeholder, so the examples are concrete. Their tools are made up, so that
+# copying one does nothing, and the real ones come last, nearest to the question.
+_LESSON = """\
+To use a tool, reply with only a run block, then wait for the result. Two examples, with tools \
+that you do not have:
+
+User: What is the weather in Oslo?
+You:
+```run
+weather --city "Oslo"
+```
+
+User: Who is on shift 3?
+You:
+```run
+rota --shift 3
+```
+
+Every tool takes --help. When you have what you need, answer without a run block.
+
+You have these tools:"""
 
 _LINE_END = re.compile(r"\r\n?")
 _QUOTED_VALUE = re.compile(
@@ -26,13 +49,8 @@ _RUN = re.compile(
 
 def instructions(tools: Iterable[Tool]) -> str:
     """The part of a system message that teaches the tools and how to call them."""
-    listing = "\n".join(f"{tool._usage()}\n  {tool.description}".rstrip() for tool in tools)
-    return (
-        f"You have these tools:\n{listing}\n\n"
-        "To use a tool, reply with only a run block, then wait for the result:\n"
-        '```run\ntool_name --flag "value"\n```\n'
-        "Every tool takes --help. When you have what you need, answer without a run block."
-    )
+    listing = (f"{tool._usage()}\n{indent(tool.description, '  ')}".rstrip() for tool in tools)
+    return "\n".join([_LESSON, *listing])
 
 
 def find_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolRequest]:
