@@ -212,13 +212,14 @@ def test_a_question_that_got_no_reply_gives_way_to_the_next(said):
     assert said(provider) == ["user: Hi."]
 
 
-def test_a_reply_that_was_cut_off_can_be_continued(said):
-    provider = ScriptedProvider([Reply("Once upon", finish="truncated"), "a time."])
+@pytest.mark.parametrize(("text", "kept"), [("Once upon", "Once upon"), ("", "[cut off]")])
+def test_a_reply_that_was_cut_off_can_be_continued(said, text, kept):
+    provider = ScriptedProvider([Reply(text, finish="truncated"), "a time."])
     session = Session(provider)
     with pytest.raises(TruncatedError):
         session.run("A story.")
     session.run("Go on.")
-    assert said(provider) == ["user: A story.", "assistant: Once upon", "user: Go on."]
+    assert said(provider) == ["user: A story.", f"assistant: {kept}", "user: Go on."]
 
 
 def test_an_answer_that_does_not_parse_is_kept(run):

@@ -13,6 +13,7 @@ from quoth_tools import Tool
 from quoth_tools._internal import INTERMEDIATE, write_block, write_results
 
 _CALL_AGAIN = "\nThis is not the final result. Call the tool again."
+_NO_TEXT = "[cut off]"  # As when a tool call ran too long. Servers refuse an empty turn.
 
 BRIDGE = Message("assistant", "Noted.")
 """Goes between results and a user's turn, which Mistral and many chat templates insist on."""
@@ -172,7 +173,8 @@ class Log:
         self.exchanges.append(exchange)
         self.usage += reply.usage
         if reply.finish in ("truncated", "refused") and not calls:
-            self._cut_off = reply.text if reply.finish == "truncated" else ""
+            said = reply.text if reply.text.strip() else _NO_TEXT
+            self._cut_off = said if reply.finish == "truncated" else ""
             return  # Left out of the conversation, so that resuming asks again.
         message = reply.message
         if self._as_text and reply.tool_requests:
