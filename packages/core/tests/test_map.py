@@ -4,7 +4,16 @@ import threading
 
 import pytest
 
-from quoth_core import ParseError, Provider, Reply, prompt
+from quoth_core import (
+    ParseError,
+    Provider,
+    Reply,
+    UsageLimitError,
+    UsageLimits,
+    prompt,
+    track_usage,
+)
+from quoth_core._internal import JournalError
 from quoth_core.testing import ScriptedProvider
 
 
@@ -91,3 +100,43 @@ def test_progress(capsys):
 def test_mistakes_are_refused_at_once(inputs, concurrency):
     with pytest.raises(TypeError):
         number.map(inputs, provider=Slow(), concurrency=concurrency)
+
+
+async def test_no_item_starts_after_a_cancellation():
+    started, full = [], asyncio.Event()
+
+    class Stuck(Provider):
+        async def acomplete(self, request):
+            started.append(first_line(request))
+            if len(started) == 2:
+                full.set()
+            await asyncio.Future()
+
+    task = asyncio.ensure_future(anumber.map(range(9), provider=Stuck(), concurrency=2))
+    await full.wait()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert started == ["0", "1"] and len(asyncio.all_tasks()) == 1
+
+
+async def collect(function, *inputs, **options):
+    results = function.map(*inputs, **options)
+    return await results if function is anumber else list(results)
+
+
+@pytest.mark.parametrize("function", [number, anumber])
+async def test_no_item_starts_once_results_cannot_be_recorded(function):
+    provider = ScriptedProvider([0, JournalError("The disk is full."), 2, 3])
+    with pytest.raises(JournalError):
+        await collect(function, range(4), provider=provider, concurrency=1)
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("function", [number, anumber])
+async def test_past_a_limit_no_call_is_made_and_earlier_results_are_kept(function):
+    provider = ScriptedProvider(first_line)
+    with track_usage(UsageLimits(calls=2)):
+        results = await collect(function, range(5), provider=provider, concurrency=1)
+    assert results[:2] == [0, 1] and len(provider.requests) == 2
+    assert [type(result) for result in results[2:]] == [UsageLimitError] * 3

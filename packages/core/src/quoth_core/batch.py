@@ -55,8 +55,6 @@ async def emit_results(
         nonlocal done
         while len(jobs) > waiting:
             result = await driver.join(jobs.popleft())
-            if isinstance(result, JournalError):
-                raise result
             done += 1
             if report:
                 report(done, total)
@@ -84,6 +82,8 @@ async def emit_results(
 async def _outcome(run: Callable[[Any], Awaitable[Any]], item: Any) -> Any:
     try:
         return await run(item)
+    except JournalError:
+        raise
     except Exception as error:
         return error
 

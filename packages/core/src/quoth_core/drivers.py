@@ -39,8 +39,8 @@ class Driver(Protocol):
     def pool(self, size: int) -> AbstractAsyncContextManager[Start]:
         """Gives `start(loop_factory) -> job`, which runs at most `size` loops at once.
 
-        On exit, jobs that have not begun never do. Running tasks are cancelled; running
-        threads cannot be, so they are waited for.
+        Once a job has raised or was cancelled, and on exit, jobs that have not begun never do.
+        On exit running tasks are cancelled; running threads cannot be, so they are waited for.
         """
 
     async def join(self, job: Any) -> Any:
@@ -73,14 +73,30 @@ class _Sync:
         return job.result()
 
 
-class _Threads:
+class _Pool:
+    _failure: BaseException | None = None
+
+    async def _run(self, make: Callable[[], Loop[Any]]) -> Any:
+        # A job's slot goes to the next one before the pool's owner hears that it failed.
+        if self._failure is not None:
+            raise self._failure
+        try:
+            return await make()
+        except BaseException as error:
+            self._failure = error
+            raise
+
+
+class _Threads(_Pool):
     def __init__(self, size: int) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="quoth")
 
     async def __aenter__(self) -> Start:
-        return lambda make: self._threads.submit(copy_context().run, lambda: run_sync(make()))
+        return lambda make: self._threads.submit(
+            copy_context().run, lambda: run_sync(self._run(make))
+        )
 
     async def __aexit__(self, *_: object) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -116,7 +132,7 @@ class _Async:
         return await job
 
 
-class _Tasks:
+class _Tasks(_Pool):
     def __init__(self, size: int) -> None:
         import asyncio
 
@@ -131,12 +147,17 @@ class _Tasks:
 
         async def run() -> Any:
             async with self._slots:
-                return await make()
+                return await self._run(make)
 
         task = asyncio.create_task(run())
         self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: Any) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # Or asyncio logs it for each job that is never joined.
 
     async def __aexit__(self, *_: object) -> None:
         import asyncio
