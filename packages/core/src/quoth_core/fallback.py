@@ -6,12 +6,20 @@ from typing import Any
 from .drivers import Driver
 from .errors import ArgumentError, PromptTooLongError, ProviderError
 from .messages import Reply, Request
+from .observers import span
 from .provider import Provider, as_provider
 from .tasks import OnText
 
 
 def _another_may_succeed(error: ProviderError) -> bool:
     return error.transient or isinstance(error, PromptTooLongError)
+
+
+async def _attempt(
+    provider: Provider, driver: Driver, request: Request, on_text: OnText | None
+) -> Reply:
+    with span("attempt", provider.model or provider.name, provider=provider, request=request):
+        return await provider._send(driver, request, on_text)
 
 
 class Fallback(Provider):
@@ -45,14 +53,14 @@ class Fallback(Provider):
         failures = []
         for provider in earlier:
             try:
-                return await provider._send(driver, request, show if on_text else None)
+                return await _attempt(provider, driver, request, show if on_text else None)
             except ProviderError as error:
                 # Text that the reader has seen cannot be taken back.
                 if shown or not self._when(error):
                     raise
                 failures.append(f"Before that, {provider.name} failed: {error}")
         try:
-            return await last._send(driver, request, on_text)
+            return await _attempt(last, driver, request, on_text)
         except ProviderError as error:
             for failure in failures:
                 error.add_note(failure)

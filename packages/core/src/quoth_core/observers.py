@@ -10,7 +10,8 @@ class Span(NamedTuple):
     """A piece of work. Whoever does it adds the outcome to `data` before it ends.
 
     The kinds are `prompt`, `model`, `tool`, `step`, `retrieval` and `turn`. A model span has
-    `provider` and `request` at its start, and `reply` at its end.
+    `provider` and `request` at its start, and `reply` at its end. Inside it, each provider that
+    a `Fallback` tries is an `attempt`, with the same two at its start.
     """
 
     kind: str
