@@ -75,6 +75,7 @@ def make(ollama, monkeypatch):
     def build(kind, model=ollama.model, **options):
         options = {"temperature": 0, "max_output_tokens": 60, "timeout": 300} | options
         if kind == "litellm":
+            pytest.importorskip("litellm")
             return LiteLLMAPI(f"ollama_chat/{model}", api_base=ollama.url, **options)
         if kind == "ollama":
             # The window that the other formats get, or Ollama would load the model again.

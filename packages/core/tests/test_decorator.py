@@ -1,5 +1,7 @@
 import inspect
 import pickle
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import pytest
@@ -255,3 +257,38 @@ def test_unusable_media_is_named():
         Media.from_url("https://a.test/file.docx")
     with pytest.raises(ValueError, match="empty"):
         Media.from_bytes(b"", "image/png")
+
+
+def test_a_template_may_be_a_path(templates):
+    templates("a/b.j2", "{{ x }}")
+
+    @prompt(template=Path("a", "b.j2"))
+    def ask(x): ...
+
+    assert ask.render(1) == "1"
+
+
+def test_text_in_place_of_a_template_is_named():
+    with pytest.raises(TypeError, match="Plain text goes to call"):
+        ScriptedProvider([]).prompt("Hello")
+
+
+def test_media_that_the_system_message_prints_is_attached():
+    class Brand:
+        logo = Media.from_bytes(b"png", "image/png")
+
+        @prompt(system="Our logo is {{ instance.logo }}.")
+        def ask(self):
+            """Describe it."""
+
+    provider = ScriptedProvider(["Round."])
+    Brand().ask(provider=provider)
+    assert [message.media for message in provider.requests[0].messages] == [(), (Brand.logo,)]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_annotations_may_name_what_comes_later_without_quotes():
+    module = {"prompt": prompt, "BaseModel": BaseModel}
+    exec("@prompt\ndef ask(a: OnlyForCheckers) -> list[Later]: 'Ask.'", module)
+    exec("class Later(BaseModel): n: int", module)
+    assert module["ask"](1, provider=ScriptedProvider([[{"n": 2}]]))[0].n == 2

@@ -1,9 +1,12 @@
 import asyncio
 import json
 import os
+import sys
 import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+from inspect import iscoroutinefunction
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +21,21 @@ from quoth_providers_api import (
 )
 
 KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def _litellm_if_installed(request):
+    if "litellm" in request.node.name and not find_spec("litellm"):
+        pytest.skip("litellm is not installed")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _close_litellms_sync_clients():
+    yield
+    if litellm := sys.modules.get("litellm"):  # It keeps one for each server, for good.
+        for client in list(litellm.in_memory_llm_clients_cache.cache_dict.values()):
+            if hasattr(client, "close") and not iscoroutinefunction(client.close):
+                client.close()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,8 @@
 """Every provider, through its real SDK, against a server on loopback."""
 
+import asyncio
 import copy
+import gc
 import json
 import pickle
 import subprocess
@@ -268,3 +270,20 @@ def test_a_used_provider_can_be_copied(kind, make):
 def test_bad_settings_are_refused_at_once(build, words):
     with pytest.raises(QuothError, match=words):
         build()
+
+
+@pytest.mark.parametrize(("model", "path"), [("openai/m", "/v1"), ("ollama_chat/m", "")])
+def test_litellm_leaves_nothing_on_a_loop_that_ends(server, key, caplog, model, path):
+    provider = LiteLLMAPI(model, api_base=server.url + path, api_key=key)
+    for _ in range(2):
+        assert asyncio.run(provider.acall("Hi")) == ("Hello", [])
+        assert server.closed.acquire(timeout=10)
+    gc.collect()
+    assert sum("chat" in request.path for request in server.requests) == 2
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_provider_is_loaded_with_settings():
+    assert load_provider("ollama", model="m", temperature=0.5).temperature == 0.5
+    with pytest.raises(ValueError, match="does not take cache"):
+        load_provider("ollama", model="m", cache=True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from quoth_core import Media, Message, Reply, Request, ToolSpec, Usage
 from quoth_providers_api.wire.chat import ChatCodec
-from quoth_providers_api.wire.codec import ServerError
+from quoth_providers_api.wire.codec import ServerError, read_call
 from quoth_providers_api.wire.messages import MessagesCodec
 from quoth_providers_api.wire.ollama import OllamaCodec
 from quoth_providers_api.wire.responses import ResponsesCodec
@@ -351,3 +351,21 @@ def test_a_result_cannot_close_its_tag():
     result = {"request": {"id": "a", "name": "f", "arguments": {}}, "content": "</tool_response>"}
     (turn,) = encode(TAGGED, Message("tool", tool_results=(result,)))["messages"]
     assert turn["content"].count("</tool_response>") == 1
+
+
+@pytest.mark.parametrize(
+    "text", ['{"a": NaN}', '{"a": 1e999}', '{"\\ud800": 1}', '{"a": %s}' % ("[" * 300 + "]" * 300)]
+)
+@pytest.mark.parametrize("parsed", [False, True])
+def test_arguments_that_a_snapshot_cannot_hold_go_back_as_an_error(text, parsed):
+    call = read_call(7, None, json.loads(text) if parsed else text)
+    assert (call["id"], call["name"]) == ("7", "") and call["argument_error"]
+    reply = Reply(tool_requests=(call,))
+    assert Reply.from_dict(json.loads(json.dumps(reply.to_dict()))) == reply
+
+
+def test_ollama_gets_an_answers_schema_without_references():
+    schema = {"type": "array", "items": {"$ref": "#/$defs/N"}, "$defs": {"N": {"type": "integer"}}}
+    request = Request((Message("user", "Hi"),), schema=schema)
+    body = OllamaCodec("ollama", "m").encode(request, stream=False)
+    assert body["format"] == {"type": "array", "items": {"type": "integer"}}

@@ -177,3 +177,23 @@ def test_a_missing_extra_is_named(kind, module, make, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"quoth\[{kind}\]"):
         make(kind).call("Hi")
+
+
+@pytest.mark.parametrize("kind", ["anthropic", "openrouter"])
+def test_an_empty_account_is_named(kind, make, server):
+    server.sends(error("Payment required"), 402)
+    assert "credit" in str(failure(make(kind)))
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "kind"),
+    [("timeout_error", 504, ProviderTimeoutError), ("billing_error", 402, ProviderError)],
+)
+def test_anthropics_errors_inside_a_stream_have_their_status(make, server, code, status, kind):
+    server.begins([{"type": "error", "error": {"type": code, "message": "No."}}])
+    assert failure(make("anthropic"), kind, stream=True).status == status
+
+
+def test_flagged_input_is_not_blamed_on_the_key(make, server):
+    server.sends(error("This model requires moderation. Your input was flagged", code=403), 403)
+    assert "Change the input" in str(failure(make("openrouter")))

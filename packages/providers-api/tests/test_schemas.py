@@ -8,17 +8,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field, TypeAdapter
 
-from quoth_providers_api.wire.schemas import (
-    ANTHROPIC,
-    OPENAI,
-    Unwrapper,
-    as_object,
-    inlined,
-    needs_wrapper,
-    openai_format,
-    strict,
-    unwrap,
-)
+from quoth_core._internal import inlined, needs_wrapper
+from quoth_providers_api.wire.schemas import Unwrapper, anthropic_format, openai_format, unwrap
 
 
 class Cat(BaseModel):
@@ -46,6 +37,11 @@ class Node(BaseModel):
 CAT = {"kind": "cat", "default": 1}
 
 
+def for_anthropic(schema):
+    described = anthropic_format(schema)
+    return described and described["format"]["schema"]
+
+
 def schema_of(kind):
     return kind if isinstance(kind, dict) else TypeAdapter(kind).json_schema()
 
@@ -57,6 +53,7 @@ def schema_of(kind):
         (list[Cat], [CAT], [{}], True, True),
         (int | None, None, "1", True, True),
         (Literal["a", "b"], "a", "c", True, True),
+        (Literal["a", 1], 1, 2, False, False),
         (Node, {"children": [{"children": []}]}, {"children": [1]}, True, False),
         (Counts, {"counts": {"a": 1}}, {"counts": {"a": "b"}}, False, False),
         (dict[str, int], {"a": 1}, {"a": "b"}, False, False),
@@ -70,7 +67,7 @@ def schema_of(kind):
 def test_what_is_sent_allows_the_right_answers(kind, good, bad, openai, anthropic):
     schema = schema_of(kind)
     before = copy.deepcopy(schema)
-    described, narrowed = openai_format(as_object(schema)), strict(as_object(schema), ANTHROPIC)
+    described, narrowed = openai_format(schema), for_anthropic(schema)
     assert (described["strict"], narrowed is not None) == (openai, anthropic)
     assert inlined(schema) and schema == before
     if needs_wrapper(schema):
@@ -82,7 +79,7 @@ def test_what_is_sent_allows_the_right_answers(kind, good, bad, openai, anthropi
 
 
 def test_each_vendors_rules():
-    openai, anthropic = (strict(schema_of(Home), dialect) for dialect in (OPENAI, ANTHROPIC))
+    openai, anthropic = openai_format(schema_of(Home))["schema"], for_anthropic(schema_of(Home))
     for sent in (openai, anthropic):
         assert sent["properties"]["first"] == {"$ref": "#/$defs/Cat"}
         assert set(sent["properties"]["pet"]) == {"anyOf", "title"}

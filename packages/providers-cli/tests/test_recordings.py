@@ -180,3 +180,12 @@ def test_found_by_name_and_missing_from_the_path(cli, package):
     assert provider.model == "m"
     with pytest.raises(ProviderError, match=f"program '{cli}'.*npm install -g {package}"):
         provider.call("Hi")
+
+
+@pytest.mark.parametrize("reason", ["unknown", "other"])
+def test_an_opencode_stream_that_broke_off_is_no_answer(replay, reason):
+    def broken_off(printed):
+        return {"stdout": [line.replace('"stop"', f'"{reason}"') for line in printed["stdout"]]}
+
+    with pytest.raises(ProviderError, match="before its answer"):
+        replay("opencode-answer", broken_off).call("Hi")

@@ -109,3 +109,11 @@ def test_open_types_cannot_be_strict(kind):
 )
 def test_only_our_own_wrapper_is_taken_off(kind, text, expected):
     assert unwrap(ExecutionResult(text), schema_of(kind)).text == expected
+
+
+def test_forms_that_only_handwritten_schemas_have():
+    pet = {"type": ["object", "null"], "properties": {"name": {"type": "string"}}}
+    schema = {"type": "array", "items": {"$ref": "#/definitions/pet"}, "definitions": {"pet": pet}}
+    closed = pet | {"required": ["name"], "additionalProperties": False}
+    assert json.loads(fit(schema, strict=True))["definitions"] == {"pet": closed}
+    assert fit({"type": "object", "properties": {}, "required": ["id"]}, strict=True) is None

@@ -33,13 +33,15 @@ from .plugins import Choice, choose_provider, require
 from .processes import Captured, Finished, run_process
 from .prompts import inline
 from .provider import as_provider, exchange
+from .schemas import OPENAI, Dialect, as_object, enforceable, inlined, needs_wrapper
 from .streams import AsyncStream, Stream, emit
-from .tasks import Conversation, OnText, Task, answer, compose, read_value, require_complete
+from .tasks import OnText, Task, answer, compose, read_value, require_complete
 from .toolspec import ToolLike, Tools, as_function, describe, describe_all, named_tools
 from .usage import check_limits
 
 __all__ = [
     "ASYNC",
+    "OPENAI",
     "SYNC",
     "Approver",
     "ArgumentError",
@@ -47,7 +49,7 @@ __all__ = [
     "AsyncStream",
     "Captured",
     "Choice",
-    "Conversation",
+    "Dialect",
     "DrivenApprover",
     "Driver",
     "Finish",
@@ -75,6 +77,7 @@ __all__ = [
     "answer",
     "as_context",
     "as_function",
+    "as_object",
     "as_provider",
     "ask_provider",
     "changed_objects",
@@ -86,9 +89,12 @@ __all__ = [
     "describe",
     "describe_all",
     "emit",
+    "enforceable",
     "exchange",
     "inline",
+    "inlined",
     "named_tools",
+    "needs_wrapper",
     "observing",
     "output_for",
     "per_type",

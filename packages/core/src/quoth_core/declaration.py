@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from inspect import Parameter
@@ -11,6 +12,13 @@ from typing import Any, get_type_hints
 from .errors import ArgumentError
 
 INFER: Any = type("Infer", (), {"__repr__": lambda _: "<from the annotation>"})()
+
+# From Python 3.14 an annotation may name, without quotes, a class that is defined later.
+_LAZY: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _LAZY = {"annotation_format": Format.FORWARDREF}
 
 _RESOURCES = ("provider", "session")
 _PRELUDE = {"RESUME", "NOP", "RETURN_GENERATOR", "POP_TOP", "COPY_FREE_VARS", "MAKE_CELL"}
@@ -26,7 +34,9 @@ class Declaration:
         self._output_type = output_type
         self._scope = scope
         self.name = function.__qualname__
-        declared = inspect.signature(function)
+        declared = inspect.signature(function, **_LAZY)
+        self._declared = {name: p.annotation for name, p in declared.parameters.items()}
+        self._declared["return"] = declared.return_annotation
         parameters = dict(declared.parameters)
         generated = parameters.pop("generated", None)
         if generated and generated.kind is not Parameter.KEYWORD_ONLY:
@@ -87,10 +97,10 @@ class Declaration:
 
     def _hint(self, name: str) -> Any:
         # One name at a time, and only when needed: the others may exist only for type checkers.
-        annotations = self._function.__annotations__
-        if name not in annotations:
+        annotation = self._declared.get(name, Parameter.empty)
+        if annotation is Parameter.empty:
             return None
-        holder = SimpleNamespace(__annotations__={name: annotations[name]})
+        holder = SimpleNamespace(__annotations__={name: annotation})
         names = getattr(inspect.unwrap(self._function), "__globals__", {})
         try:
             return get_type_hints(holder, names, dict(self._scope), include_extras=True)[name]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, wraps
+from pathlib import PurePath
 from typing import Any, TypeVar, overload
 
 from .batch import AsyncBatch, Progress, check_batch, emit_results
@@ -85,7 +86,7 @@ def prompt(
 
 def _template_of(function: Callable[..., Any], template: str | Prompt | None) -> Callable[..., str]:
     if template is not None:
-        return Prompt(template) if isinstance(template, str) else template
+        return template if callable(template) else Prompt(PurePath(template).as_posix())
     if not function.__doc__:
         raise ArgumentError(
             f"{function.__qualname__} has no prompt. Write a docstring (python -OO removes "
@@ -111,8 +112,10 @@ class PromptRunner:
         variables = self.declaration.variables(args, kwargs)
         output = output_for(self.declaration.output_type)
         message = compose(self.template, variables, output, instruct=True)
-        system = compose(self.system, variables, output).text if self.system else None
-        return Task(message, system, output, self.retries, self.max_turns)
+        system = compose(self.system, variables, output) if self.system else Message("system")
+        if system.media:  # Only the user's turn can carry them.
+            message = replace(message, media=tuple(dict.fromkeys(message.media + system.media)))
+        return Task(message, system.text or None, output, self.retries, self.max_turns)
 
     async def run(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], streaming: bool = False

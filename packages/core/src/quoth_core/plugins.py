@@ -15,18 +15,27 @@ from .provider import Provider, as_provider
 _OLLAMA_CHAT_MODEL = "gemma4:e4b-it-qat"
 
 
-def load_provider(name: str, *, model: str | None = None, api_base: str | None = None) -> Provider:
-    """Build the provider that a package registered as `name` under `quoth.providers`."""
-    return as_provider(_build("provider", name, model, api_base))
+def load_provider(
+    name: str, *, model: str | None = None, api_base: str | None = None, **settings: Any
+) -> Provider:
+    """Build the provider that a package registered as `name` under `quoth.providers`.
+
+    `settings` are further arguments of its class, such as `temperature`.
+    """
+    return as_provider(_build("provider", name, model, api_base, settings))
 
 
-def load_embedder(name: str, *, model: str | None = None, api_base: str | None = None) -> Embedder:
+def load_embedder(
+    name: str, *, model: str | None = None, api_base: str | None = None, **settings: Any
+) -> Embedder:
     """Build the embedder that a package registered as `name` under `quoth.embedders`."""
-    embedder: Embedder = _build("embedder", name, model, api_base)
+    embedder: Embedder = _build("embedder", name, model, api_base, settings)
     return embedder
 
 
-def _build(kind: str, name: str, model: str | None, api_base: str | None) -> Any:
+def _build(
+    kind: str, name: str, model: str | None, api_base: str | None, settings: dict[str, Any]
+) -> Any:
     known = {point.name.lower(): point for point in entry_points(group=f"quoth.{kind}s")}
     if name.lower() not in known:
         choices = ", ".join(sorted(known)) or "none"
@@ -34,15 +43,17 @@ def _build(kind: str, name: str, model: str | None, api_base: str | None) -> Any
     factory = known[name.lower()].load()
     parameters = inspect.signature(factory).parameters
     address = "base_url" if "base_url" in parameters else "api_base"
-    options = {}
+    if unknown := sorted(settings.keys() - parameters.keys()):
+        raise InputError(f"The {kind} {name!r} does not take {', '.join(unknown)}.")
+    options = dict(settings)
     for key, value, what in (("model", model, "a model"), (address, api_base, "an address")):
         parameter = parameters.get(key)
-        flag = "--model" if key == "model" else "--api-base"
+        flag = "--model or QUOTH_MODEL" if key == "model" else "--api-base or QUOTH_API_BASE"
         if value and parameter:
             options[key] = value
         elif value:
             raise InputError(f"The {kind} {name!r} does not take {what}. Leave out {flag}.")
-        elif parameter and parameter.default is parameter.empty:
+        elif parameter and parameter.default is parameter.empty and key not in options:
             raise InputError(f"The {kind} {name!r} needs {what}. Name it with {flag}.")
     return factory(**options)
 

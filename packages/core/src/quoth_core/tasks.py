@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
 from .drivers import Driver
-from .errors import ParseError, RefusedError, ReplyError, TruncatedError
+from .errors import ArgumentError, ParseError, RefusedError, ReplyError, TruncatedError
 from .journal import reject
 from .media import Media
 from .messages import Message, Reply
@@ -32,12 +32,6 @@ class Task:
     """When streaming: called before each model call, for what receives that call's text."""
 
 
-class Conversation(Protocol):
-    """What a prompt function needs of its `session=`."""
-
-    async def _answer(self, driver: Driver, task: Task) -> Any: ...
-
-
 def compose(
     template: Callable[..., str],
     variables: Mapping[str, Any],
@@ -46,6 +40,11 @@ def compose(
     instruct: bool = False,
 ) -> Message:
     """Render the user's turn. With `instruct`, it is sure to say how to format the answer."""
+    if not callable(template):
+        raise ArgumentError(
+            f'Pass a template, such as Prompt("answer.j2"), not {template!r:.60}. '
+            "Plain text goes to call()."
+        )
     supplied = {"schema": output.schema} if output else {}
     instructions = output.instructions if output else ""
     text, printed = render_with_media(

@@ -13,12 +13,13 @@ from quoth_core._internal import (
     InputError,
     Stream,
     emit,
+    needs_wrapper,
     run_sync,
 )
 
 from .transport import Transport
 from .wire.codec import Codec, Json
-from .wire.schemas import Unwrapper, needs_wrapper, unwrap
+from .wire.schemas import Unwrapper, unwrap
 
 Structured: TypeAlias = Literal["prompt", "native"]
 Options: TypeAlias = Mapping[str, Any] | None

@@ -28,11 +28,14 @@ _TOO_LONG = re.compile(
 # What an error inside a reply would have had as its status.
 _STATUS = {
     "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
+    "not_found_error": 404,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
     "api_error": 500,
     "server_error": 500,
+    "timeout_error": 504,
     "overloaded_error": 529,
 }
 
@@ -67,6 +70,8 @@ def explain(
     who = advice.server
     subject = who[0].upper() + who[1:]
     said = f"{subject} answered{f' {status}' if status else ''}: {words}."
+    if status == 403 and re.search(r"moderation|guardrail", words, re.IGNORECASE):  # OpenRouter's.
+        return ProviderError(f"{said} Change the input, or use another model.", status=status)
     if status in (401, 403):
         return CredentialsError(f"{said} {advice.key}", status=status)
     if status == 429:
@@ -83,6 +88,8 @@ def explain(
         cause = next((str(link) for link in reversed(chain) if str(link)), words)
         lost = f"The connection to {who} failed: {cause.rstrip('.')}. {advice.unreachable}"
         return ProviderConnectionError(lost)
+    if status == 402:
+        return ProviderError(f"{said} Check the account's credit.", status=status)
     if status == 404:
         return ProviderError(f"{said} {advice.not_found}", status=status)
     if status and status >= 500:

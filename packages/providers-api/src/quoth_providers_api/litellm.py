@@ -1,13 +1,17 @@
 """Every provider that LiteLLM knows, through its SDK in this process."""
 
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from importlib import import_module
+from inspect import iscoroutinefunction
 from typing import Any
 
 from quoth_core import ProviderError
 from quoth_core._internal import Driver, require
 
 from .base import Options, Structured, WireProvider
+from .clients import Clients
 from .failures import Advice, explain
 from .transport import OnEvent, Transport
 from .wire.chat import ChatCodec
@@ -26,6 +30,31 @@ _NAMES = {
     "watsonx": "ibm.watsonx.ai",
     "xai": "x_ai",
 }
+
+
+class _Leftovers:
+    """What LiteLLM leaves on an event loop that ends: callbacks not yet run, and open clients."""
+
+    async def aclose(self) -> None:
+        from asyncio import get_running_loop
+
+        # None of these names is among its promises, and without them the cost is a warning.
+        with suppress(AttributeError, ImportError):
+            logs = import_module("litellm.litellm_core_utils.logging_worker").GLOBAL_LOGGING_WORKER
+            if logs._bound_loop is get_running_loop():
+                await logs.clear_queue()
+        with suppress(AttributeError):
+            # Its own clean-up function would also close the clients that other loops are using.
+            cache = import_module("litellm").in_memory_llm_clients_cache
+            this_loop = cache.update_cache_key_with_event_loop("")
+            for key, client in list(cache.cache_dict.items()):
+                close = getattr(client, "close", None)
+                if this_loop and key.endswith(this_loop) and iscoroutinefunction(close):
+                    await close()
+
+
+# All of LiteLLM's callers share these, so no provider's close() may touch them.
+_AT_LOOP_END = Clients()
 
 
 class LiteLLM(Transport):
@@ -50,6 +79,8 @@ class LiteLLM(Transport):
         if not self._loaded:  # The import takes seconds.
             await driver.blocking(require, "litellm", "litellm")
             self._loaded = True
+        if driver.is_async:
+            await _AT_LOOP_END.get(driver, lambda _: _Leftovers())
         if "messages" in body:  # LiteLLM edits them in place, and they belong to the conversation.
             body = body | {"messages": deepcopy(body["messages"])}
         given = {"api_base": self.base_url, "api_key": self._api_key}

@@ -66,8 +66,8 @@ class OpenCodeCLI(Command):
                     raise self._reported(error)
         if reason is None:
             raise self._no_answer(result)
-        # A denied tool ends the run, at exit status 0.
-        if reason in ("tool-calls", "error"):
+        # A denied tool ends the run at exit status 0, and so does a stream that broke off.
+        if reason in ("tool-calls", "error", "unknown", "other"):
             raise self._failure(f"It stopped before its answer ({reason}). {tool_error}")
         return replace(
             result,

@@ -21,7 +21,7 @@ from .codec import (
     read_call,
     url_of,
 )
-from .schemas import as_object, openai_format
+from .schemas import openai_format
 
 _FINISH: dict[str | None, Finish] = {
     "length": "truncated",
@@ -53,7 +53,7 @@ class ChatCodec(Codec):
             ]
         elif request.schema is not None:
             # Never beside tools: a server that enforces it with a grammar could call none.
-            described = openai_format(as_object(request.schema))
+            described = openai_format(request.schema)
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         if stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -99,7 +99,7 @@ class ChatCodec(Codec):
         reasoning = _pick(message, _REASONING_TEXT + _REASONING_BLOCKS)
         refusal, usage = message.get("refusal"), body.get("usage")
         return Reply(
-            _text(message.get("content")) or refusal or "",
+            _text(message.get("content")) or _text(refusal),
             tuple(
                 read_call(c.get("id"), c["function"]["name"], c["function"].get("arguments"))
                 for c in calls
@@ -133,7 +133,7 @@ def _pick(source: Json, keys: tuple[str, ...]) -> Json:
 def _text(content: Any) -> str:
     if isinstance(content, list):  # Mistral's reasoning models answer in parts.
         return "".join(part["text"] for part in content if part.get("type") == "text")
-    return content or ""
+    return str(content or "")
 
 
 class _Chunks(Assembler):

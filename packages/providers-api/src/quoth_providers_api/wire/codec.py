@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from pydantic_core import from_json
+
 from quoth_core import Media, Message, Native, Reply, Request, ToolRequest, ToolSpec
 
 Json: TypeAlias = dict[str, Any]
@@ -94,16 +96,18 @@ def count(usage: Mapping[str, Any] | None, *path: str) -> int:
     return int(value or 0)
 
 
-def read_call(id: str | None, name: str, arguments: Any) -> ToolRequest:
+def read_call(id: Any, name: Any, arguments: Any) -> ToolRequest:
     """A tool request from arguments that are JSON text, a parsed value, or nothing."""
-    call = ToolRequest(id=id or "", name=name, arguments=arguments)
-    if isinstance(arguments, str):
-        try:
-            call["arguments"] = json.loads(arguments.strip() or "null")
-        except (ValueError, RecursionError) as error:
-            call["argument_error"] = f"The arguments are not valid JSON: {error}"
-    if call["arguments"] is None:
-        call["arguments"] = {}
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    call = ToolRequest(id=str(id or ""), name=str(name or ""), arguments=text)
+    try:
+        # What a snapshot cannot hold is refused: NaN, half a surrogate pair, very deep nesting.
+        value = from_json(text.strip().encode() or b"null")
+        json.dumps(value, allow_nan=False)
+    except ValueError as error:
+        call["argument_error"] = f"The arguments are not valid JSON: {error}"
+    else:
+        call["arguments"] = {} if value is None else value
     return call
 
 

@@ -19,7 +19,7 @@ from .codec import (
     present,
     read_call,
 )
-from .schemas import ANTHROPIC, as_object, strict, unwrap
+from .schemas import anthropic_format, unwrap
 
 _ID = re.compile(r"[a-zA-Z0-9_-]+")
 _FINISH: dict[str | None, Finish] = {
@@ -51,13 +51,11 @@ class MessagesCodec(Codec):
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
-        # There is no lenient mode, so a schema that cannot be enforced is left to the prompt.
-        schema = request.schema and strict(as_object(request.schema), ANTHROPIC)
         return {"model": self.model, "messages": turns} | present(
             max_tokens=request.max_output_tokens,
             system=system,
             tools=tools,
-            output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
+            output_config=request.schema and anthropic_format(request.schema),
             stream=stream,
         )
 

@@ -1,6 +1,7 @@
 """Ollama's own chat API."""
 
 from quoth_core import Media, Message, ProviderError, Reply, Request, Usage
+from quoth_core._internal import inlined
 
 from .codec import (
     Assembler,
@@ -14,7 +15,6 @@ from .codec import (
     present,
     read_call,
 )
-from .schemas import inlined
 
 
 class OllamaCodec(Codec):
@@ -37,7 +37,8 @@ class OllamaCodec(Codec):
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         elif request.schema is not None:
             # Never beside tools: the schema's grammar leaves the model no way to call one.
-            body["format"] = request.schema
+            # Inlined, since nested references can give a wrong grammar, by their order in "$defs".
+            body["format"] = inlined(request.schema)
         return body
 
     def _items(self, message: Message) -> list[Json]:
@@ -66,7 +67,7 @@ class OllamaCodec(Codec):
         # Ollama gives up on a model that repeats one token, and then leaves "done" false.
         cut = body.get("done_reason") == "length" or body.get("done") is False
         return Reply(
-            message.get("content") or "",
+            str(message.get("content") or ""),
             tuple(
                 read_call(c.get("id"), c["function"]["name"], c["function"].get("arguments"))
                 for c in message.get("tool_calls") or ()

@@ -21,7 +21,7 @@ from .codec import (
     read_call,
     url_of,
 )
-from .schemas import as_object, openai_format, unwrap
+from .schemas import openai_format, unwrap
 
 _ID = re.compile(r".{1,64}")
 
@@ -34,7 +34,7 @@ class ResponsesCodec(Codec):
         body: Json = {
             "model": self.model,
             "input": self._history(request, self._items),
-            "store": False,
+            "store": False,  # Reasoning then travels with the conversation, encrypted.
         }
         if request.max_output_tokens:
             body["max_output_tokens"] = request.max_output_tokens
@@ -44,7 +44,7 @@ class ResponsesCodec(Codec):
                 {"type": "function", **function_of(tool), "strict": False} for tool in request.tools
             ]
         if request.schema is not None:
-            described = openai_format(as_object(request.schema))
+            described = openai_format(request.schema)
             body["text"] = {"format": {"type": "json_schema", **described}}
         if stream:
             body["stream"] = True

@@ -1,9 +1,9 @@
-"""A JSON Schema in the forms that servers accept. The caller's schema is never changed."""
+"""An answer's schema as each API takes it, and the answer without the wrapper that this adds."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+
+from quoth_core._internal import OPENAI, Dialect, as_object, enforceable
 
 from .codec import Json
 
@@ -12,170 +12,20 @@ _KEY = "quoth_answer"
 _OPENING = re.compile(rf'\{{\s*"{_KEY}"\s*:\s*')
 _CLOSING = re.compile(r"\s*\}")
 
-_DEFINITIONS = ("$defs", "definitions")
-_NAMED = ("properties", "patternProperties", *_DEFINITIONS)
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
-_SHAPES = frozenset({"type", "anyOf", "enum", "const"})
-_STRUCTURE = _SHAPES | {"properties", "required", "items", "title", "description", *_DEFINITIONS}
-_INEXPRESSIBLE = frozenset({"allOf", "not", "if", "patternProperties", "prefixItems"})
-_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
-
-
-class Dialect(NamedTuple):
-    """The part of JSON Schema that a vendor enforces, beyond types and structure."""
-
-    constraints: frozenset[str]
-    optional_fields: bool
-    recursion: bool
-
-
-OPENAI = Dialect(
-    frozenset(
-        {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-        | {"minItems", "maxItems"}
-    ),
-    optional_fields=False,
-    recursion=True,
-)
-ANTHROPIC = Dialect(frozenset(), optional_fields=True, recursion=False)
-
-
-class _Inexpressible(Exception):
-    pass
-
-
-def _rebuilt(schema: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy with `change` applied to each schema in it, innermost first."""
-    if isinstance(schema, list):
-        return [_rebuilt(inner, change) for inner in schema]
-    if not isinstance(schema, dict):
-        return schema
-    copy = dict(schema)
-    for key in schema.keys() & _NAMED:
-        copy[key] = {name: _rebuilt(inner, change) for name, inner in schema[key].items()}
-    for key in schema.keys() & _NESTED:
-        copy[key] = _rebuilt(schema[key], change)
-    return change(copy)
-
-
-def strict(schema: Json, dialect: Dialect) -> Json | None:
-    """The schema as a vendor can enforce it, or None if that would rule out proper answers.
-
-    Constraints that the vendor lacks are left out. The answer is still validated against them.
-    """
-
-    def narrow(node: Json) -> Json:
-        if "$ref" in node:
-            if not re.fullmatch(r"#/(\$defs|definitions)/[^/]+", node["$ref"]):
-                raise _Inexpressible
-            return {"$ref": node["$ref"]}
-        if "oneOf" in node:
-            node["anyOf"] = node.pop("oneOf")
-        kinds = node.get("type", ())
-        is_object = "object" in kinds
-        if (
-            node.keys() & _INEXPRESSIBLE
-            or not node.keys() & _SHAPES
-            or ("anyOf" in node and kinds)
-            or any(isinstance(v, dict | list) for v in [node.get("const"), *node.get("enum", ())])
-            or (is_object and ("properties" not in node or node.get("additionalProperties")))
-            or ("array" in kinds and not isinstance(node.get("items"), dict))
-            or not all(isinstance(inner, dict) for inner in node.get("properties", {}).values())
-            or not set(node.get("required", ())) <= set(node.get("properties", ()))
-        ):
-            raise _Inexpressible
-        kept = {
-            key: value
-            for key, value in node.items()
-            if key in _STRUCTURE
-            or key in dialect.constraints
-            or (key == "format" and value in _FORMATS)
-        }
-        if is_object:
-            kept["additionalProperties"] = False
-            if not dialect.optional_fields:
-                kept["required"] = list(node["properties"])
-        return kept
-
-    try:
-        narrowed: Json = _rebuilt(schema, narrow)
-    except _Inexpressible:
-        return None
-    return narrowed if dialect.recursion or not _is_recursive(narrowed) else None
+_ANTHROPIC = Dialect(frozenset(), optional_fields=True, recursion=False)
 
 
 def openai_format(schema: Json) -> Json:
     """OpenAI's description of an answer: strict where that is possible."""
-    narrowed = strict(schema, OPENAI)
-    return {"name": "answer", "schema": narrowed or schema, "strict": narrowed is not None}
+    wrapped = as_object(schema, _KEY)
+    narrowed = enforceable(wrapped, OPENAI)
+    return {"name": "answer", "schema": narrowed or wrapped, "strict": narrowed is not None}
 
 
-def _definitions(schema: Json) -> Json:
-    return {
-        f"#/{key}/{name}": inner
-        for key in _DEFINITIONS
-        for name, inner in schema.get(key, {}).items()
-    }
-
-
-def _references(schema: Any) -> Iterator[str]:
-    nodes: list[Json] = []
-    _rebuilt(schema, nodes.append)
-    return (node["$ref"] for node in nodes if "$ref" in node)
-
-
-def _is_recursive(schema: Json) -> bool:
-    from graphlib import CycleError, TopologicalSorter
-
-    uses = {name: set(_references(inner)) for name, inner in _definitions(schema).items()}
-    try:
-        TopologicalSorter(uses).prepare()
-    except CycleError:
-        return True
-    return False
-
-
-def inlined(schema: Json) -> Json:
-    """The schema with its definitions written out where they are used, unless they recurse."""
-    definitions = _definitions(schema)
-    if not definitions or _is_recursive(schema):
-        return schema
-
-    def expand(node: Json) -> Json:
-        if node.get("$ref") not in definitions:
-            return node
-        return {**_rebuilt(definitions[node.pop("$ref")], expand), **node}
-
-    expanded: Json = _rebuilt({k: v for k, v in schema.items() if k not in _DEFINITIONS}, expand)
-    return expanded
-
-
-def needs_wrapper(schema: Json | None) -> bool:
-    """Whether the answer is anything but a plain object, which is all that vendors enforce."""
-    if schema is None:
-        return False
-    return schema.get("type") != "object" or bool(schema.keys() & {"anyOf", "oneOf", "$ref"})
-
-
-def as_object(schema: Json) -> Json:
-    """The schema itself, or that of an object whose one field is the answer."""
-    if not needs_wrapper(schema):
-        return schema
-
-    def repoint(node: Json) -> Json:
-        target = node.get("$ref", "")
-        if re.match(r"#($|/(?!\$defs/|definitions/))", target):
-            node["$ref"] = f"#/properties/{_KEY}{target[1:]}"
-        return node
-
-    inner = _rebuilt(schema, repoint)
-    outer = {key: inner.pop(key) for key in ("$schema", "$id", *_DEFINITIONS) if key in inner}
-    return outer | {
-        "type": "object",
-        "properties": {_KEY: inner},
-        "required": [_KEY],
-        "additionalProperties": False,
-    }
+def anthropic_format(schema: Json) -> Json | None:
+    """Anthropic's. It has no lenient mode, so what it cannot enforce is left to the prompt."""
+    narrowed = enforceable(as_object(schema, _KEY), _ANTHROPIC)
+    return narrowed and {"format": {"type": "json_schema", "schema": narrowed}}
 
 
 def unwrap(text: str) -> str:

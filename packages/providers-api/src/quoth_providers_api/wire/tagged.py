@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from quoth_core import Message, ProviderError, Reply, Request, ToolRequest, ToolSpec, Usage
+from quoth_core._internal import inlined
 
 from .codec import Assembler, Codec, Json, arguments_of, as_text, function_of, present, read_call
-from .schemas import inlined
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _TAG = re.compile(r"<(?=/?tool_(call|response)>)")
