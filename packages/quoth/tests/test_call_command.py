@@ -161,6 +161,7 @@ def test_a_command_without_its_extra(quoth, monkeypatch):
 
 
 def test_doctor_shows_that_a_key_is_set_but_not_the_key(quoth, monkeypatch):
+    monkeypatch.setattr(_extras, "find_spec", lambda _: True)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     monkeypatch.setenv("QUOTH_PROVIDER", "openai")
     assert quoth("doctor").status == 1
@@ -168,3 +169,18 @@ def test_doctor_shows_that_a_key_is_set_but_not_the_key(quoth, monkeypatch):
     result = quoth("doctor")
     assert ["key", "OPENAI_API_KEY", "set"] in [line.split() for line in result.out.splitlines()]
     assert "Default: openai, m" in result.out and "sk-secret" not in result.out
+
+
+def test_doctor_says_when_the_default_lacks_its_extra(quoth, monkeypatch):
+    monkeypatch.setattr(_extras, "find_spec", lambda _: None)
+    monkeypatch.setenv("QUOTH_PROVIDER", "ollama")
+    result = quoth("doctor")
+    assert result.status == 1 and "quoth[ollama]" in result.out
+
+
+@pytest.mark.parametrize("reply", ["NaN", "1e999"])
+def test_only_json_is_printed_under_a_schema(quoth, model, tmp_path, reply):
+    (tmp_path / "s.json").write_text('{"type": "number"}')
+    model(reply)
+    result = quoth("call", "How many?", "--schema", "s.json")
+    assert "not valid" in failure(result) and not result.out

@@ -9,13 +9,17 @@ import typer
 from quoth_core import QuothError
 from quoth_core._internal import choose_provider
 
-from .._extras import EXTRAS, installed
+from .._extras import EXTRAS, installed, need
 from .terminal import say, say_table
 
 app = typer.Typer(add_completion=False)
 
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENROUTER_API_KEY")
 _PROGRAMS = ("codex", "claude", "opencode")
+_EXTRA_OF = {name: name for name in ("openai", "anthropic", "litellm", "ollama", "local")} | {
+    "compatible": "openai",
+    "openrouter": "openai",
+}
 
 
 @app.command()
@@ -28,6 +32,7 @@ def doctor() -> None:
     say(f"\nProviders: {', '.join(sorted(entry_points(group='quoth.providers').names))}")
     choice = choose_provider()
     try:
+        need(_EXTRA_OF.get(choice.provider), "It")
         model = choice.load().model or "its default model"
     except QuothError as error:
         say(f"Default: {choice.provider} ({choice.reason}), which cannot be used. {error}")

@@ -44,6 +44,7 @@ def load_schema(path: Path) -> Output:
     validator = kind(schema, registry=registry)
 
     def check(value: Any) -> Any:
+        json.dumps(value, allow_nan=False)  # NaN passes for a number, and is not JSON.
         if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
             raise PydanticCustomError("json_schema", f"at {error.json_path}, {error.message}")
         return value
