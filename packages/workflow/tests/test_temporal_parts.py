@@ -1,6 +1,7 @@
 """What needs no Temporal server. The rest is in the repository's tests/live."""
 
 from datetime import date
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, SecretStr
@@ -14,7 +15,11 @@ from quoth_workflow._internal import SCHEMA, MismatchError, RunBusyError, delete
 
 pytest.importorskip("temporalio")
 
-from quoth_workflow.temporal import App, entries, jobs, waking
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+from temporalio.workflow import NondeterminismError
+
+from quoth_workflow.temporal import App, definition, entries, jobs, waking
 from quoth_workflow.temporal.entries import Entry
 from quoth_workflow.temporal.faults import judge
 
@@ -102,6 +107,24 @@ def test_misuse_of_an_app():
 )
 def test_which_errors_are_retried(error, verdict):
     assert judge(error) == verdict
+
+
+@pytest.mark.parametrize("name", ["woken", "cancelled"])
+async def test_a_history_of_the_first_release_replays(name, monkeypatch):
+    """Runs wait in Temporal across upgrades, so these files are never made again."""
+    text = (Path(__file__).with_name("histories") / f"{name}.json").read_text()
+    history, replayer = (
+        WorkflowHistory.from_json(name, text),
+        Replayer(workflows=[definition.RunWorkflow]),
+    )
+    await replayer.replay_workflow(history)
+    monkeypatch.setattr(definition, "_WAITS_PER_HISTORY", 1)
+    with pytest.raises(NondeterminismError):
+        await replayer.replay_workflow(history)
+
+
+def test_a_history_starts_afresh_where_the_first_releases_do():
+    assert definition._WAITS_PER_HISTORY == 10
 
 
 @pytest.fixture
