@@ -62,6 +62,8 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.status = 200
         self.requests = []
+        self.awake = threading.Event()
+        self.awake.set()
 
     def _bodies(self, signal):
         return [body for path, _, body in self.requests if path.endswith(signal)]
@@ -86,6 +88,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
+        self.server.awake.wait()
         self.server.requests.append((self.path, self.headers, body))
         if self.server.status:
             self.send_response(self.server.status)
@@ -101,4 +104,5 @@ def receiver():
     with Receiver() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
+        server.awake.set()
         server.shutdown()

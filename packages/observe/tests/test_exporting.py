@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,7 @@ from quoth_core.testing import ScriptedProvider
 from quoth_observe import instrument
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
+TIMEOUT = "OTEL_EXPORTER_OTLP_TIMEOUT"
 CALL = """
 from quoth_core.testing import ScriptedProvider
 ScriptedProvider(["Hi"]).call("Hi")
@@ -19,6 +22,7 @@ ScriptedProvider(["Hi"]).call("Hi")
 @pytest.fixture(autouse=True)
 def _endpoint(_clean, receiver, monkeypatch):
     monkeypatch.setenv(ENDPOINT, receiver.url)
+    monkeypatch.setenv(TIMEOUT, "60")  # On a busy machine, the default wait may be too short.
 
 
 def call(text="Hi", **options):
@@ -103,11 +107,40 @@ def test_text_that_is_not_unicode_loses_no_span(receiver):
 
 
 @pytest.mark.parametrize("status", [400, 503, None], ids=["refuses", "overloaded", "hangs up"])
-def test_a_failing_collector_fails_no_call(receiver, monkeypatch, status):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.5")
+def test_a_failing_collector_fails_no_call(receiver, monkeypatch, caplog, status):
+    monkeypatch.setenv(TIMEOUT, "0.5")
     receiver.status = status
     assert call() == "Hello"
-    assert receiver.requests
+    assert "Failed to export" in caplog.text
+
+
+def test_a_silent_collector_does_not_hold_up_the_exit(receiver, monkeypatch):
+    monkeypatch.delenv(TIMEOUT)
+    receiver.awake.clear()
+    code = f"import quoth_observe as q; q.environment._PATIENCE = 0.1; q.instrument(){CALL}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    # Had it waited for the exporters to give up, their complaints would stand here instead.
+    (warning,) = done.stderr.splitlines()
+    assert done.returncode == 0 and f"To wait longer, set {TIMEOUT}" in warning
+
+
+def test_a_timeout_that_is_set_is_waited_for(receiver, monkeypatch):
+    monkeypatch.setattr("quoth_observe.environment._PATIENCE", 0)
+    receiver.awake.clear()
+    threading.Timer(0.2, receiver.awake.set).start()
+    call()
+    assert len(receiver.spans) == 1
+
+
+def test_spans_arrive_where_no_thread_can_start(receiver, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    with instrument():
+        ScriptedProvider(["Hi"]).call("Hi")
+        closer = type("Thread", (threading.Thread,), {"start": refuse})
+        monkeypatch.setattr("quoth_observe.environment.threading", SimpleNamespace(Thread=closer))
+    assert len(receiver.spans) == 1
 
 
 def test_one_line_is_enough(receiver):

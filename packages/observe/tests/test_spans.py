@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 from opentelemetry.trace import SpanKind, StatusCode, get_current_span
 
 import quoth_observe
 from quoth_core import (
+    Fallback,
     Media,
     Message,
     ParseError,
@@ -116,6 +118,8 @@ def test_names_are_those_of_the_published_conventions(telemetry):
         gen_ai_attributes.GenAiOperationNameValues(
             work.attributes.get("gen_ai.operation.name", "chat")
         )
+    assert TOKENS == gen_ai_metrics.GEN_AI_CLIENT_TOKEN_USAGE
+    assert DURATION == gen_ai_metrics.GEN_AI_CLIENT_OPERATION_DURATION
     (tool,) = telemetry.points("gen_ai.execute_tool.duration")
     assert set(tool.attributes) == {"gen_ai.operation.name", "gen_ai.tool.name"}
     assert len(telemetry.points("gen_ai.invoke_agent.duration")) == 1
@@ -182,6 +186,22 @@ def test_a_failure_is_marked_and_passed_on(telemetry):
     assert caught.value is error
     assert [span.status.status_code for span in telemetry.spans] == [StatusCode.ERROR] * 2
     assert telemetry.points(DURATION)[0].attributes["error.type"] == "RateLimitError"
+
+
+def test_a_fallback_shows_each_attempt_and_books_the_tokens_to_the_one_that_answered(telemetry):
+    spare = ScriptedProvider([Reply("Hi", usage=Usage(5, 1))])
+    spare.model = "spare"
+    with telemetry.on():
+        Fallback(OpenAIAPI([RateLimitError("Slow down")]), Fallback(spare)).call("Hi")
+    failed, answered, inner, chat = telemetry.spans
+    assert (failed.name, failed.attributes["error.type"]) == ("attempt m", "RateLimitError")
+    assert (answered.name, chat.name) == ("attempt spare", "chat spare")
+    assert failed.parent == inner.parent == chat.context
+    assert chat.status.status_code == StatusCode.UNSET
+    booked = [(p.attributes["gen_ai.provider.name"], p.sum) for p in telemetry.points(TOKENS)]
+    assert booked == [("scriptedprovider", 5), ("scriptedprovider", 1)]
+    assert chat.attributes["gen_ai.request.model"] == "spare"
+    assert "server.address" not in chat.attributes
 
 
 async def test_cancellation_is_no_failure(telemetry):

@@ -17,6 +17,7 @@ def call(quoth, monkeypatch):
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "60")  # For a busy machine.
 
     def run(reply="Hello", **variables):
         monkeypatch.setattr(plugins, "load_provider", lambda *_, **__: ScriptedProvider([reply]))

@@ -6,7 +6,7 @@ What the conventions have no word for is under `quoth.`. An attribute of None is
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
-from quoth_core import Reply
+from quoth_core import Provider, Reply
 from quoth_core._internal import Span
 
 Attributes: TypeAlias = dict[str, Any]
@@ -53,17 +53,14 @@ def _at_start(kind: str, name: str, data: dict[str, Any]) -> Attributes:
         case "model":
             provider, request = data["provider"], data["request"]
             limit = request.max_output_tokens or getattr(provider, "max_output_tokens", None)
-            return {
+            return _of_provider(provider) | {
                 OPERATION: "chat",
-                "gen_ai.provider.name": provider.name.removesuffix("API").lower(),
-                "gen_ai.request.model": provider.model,
                 "gen_ai.request.max_tokens": limit,
                 "gen_ai.request.temperature": getattr(provider, "temperature", None),
                 "gen_ai.output.type": None if request.schema is None else "json",
-                **_server(
-                    getattr(provider, "base_url", None) or getattr(provider, "api_base", None)
-                ),
             }
+        case "attempt":
+            return _of_provider(data["provider"])
         case "tool":
             return {
                 OPERATION: "execute_tool",
@@ -108,9 +105,12 @@ def _of_reply(reply: Reply) -> Attributes:
     return attributes
 
 
-def _server(address: object) -> Attributes:
+def _of_provider(provider: Provider) -> Attributes:
+    address = getattr(provider, "base_url", None) or getattr(provider, "api_base", None)
     url = urlsplit(address if isinstance(address, str) else "")
-    if not url.hostname:
-        return {}
-    port = url.port or (443 if url.scheme == "https" else 80)
-    return {"server.address": url.hostname, "server.port": port}
+    return {
+        "gen_ai.provider.name": provider.name.removesuffix("API").lower(),
+        "gen_ai.request.model": provider.model,
+        "server.address": url.hostname,
+        "server.port": url.hostname and (url.port or (443 if url.scheme == "https" else 80)),
+    }

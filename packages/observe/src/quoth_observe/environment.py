@@ -4,35 +4,43 @@ The SDK reads most of them on its own. It leaves the choice of exporters to a pr
 would also take over the global providers. A result of None stands for the global provider.
 """
 
+import logging
 import os
 import sys
-from contextlib import ExitStack
+import threading
+import time
+from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, TypeAlias
 
 from opentelemetry import metrics, trace
 
 from quoth_core._internal import InputError, MissingExtraError
 
+from .recorder import shielded
+
+Shutdowns: TypeAlias = list[Callable[[], object]]
+
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_PATIENCE = 2.0  # Seconds.
 
 
-def tracer_provider_from_environment(undo: ExitStack) -> trace.TracerProvider | None:
-    """A provider for the trace exporters that are asked for. `undo` shuts it down."""
+def tracer_provider_from_environment(shutdowns: Shutdowns) -> trace.TracerProvider | None:
+    """A provider for the trace exporters that are asked for. It adds its own to `shutdowns`."""
     if _is_set(trace.get_tracer_provider()) or not (exporters := _exporters("TRACES")):
         return None
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    provider = TracerProvider()
-    undo.callback(provider.shutdown)
+    provider = TracerProvider(shutdown_on_exit=False)
+    shutdowns.append(provider.shutdown)
     for exporter in exporters:
         provider.add_span_processor(BatchSpanProcessor(exporter))
     return provider
 
 
-def meter_provider_from_environment(undo: ExitStack) -> metrics.MeterProvider | None:
-    """A provider for the metric exporters that are asked for. `undo` shuts it down."""
+def meter_provider_from_environment(shutdowns: Shutdowns) -> metrics.MeterProvider | None:
+    """A provider for the metric exporters that are asked for. It adds its own to `shutdowns`."""
     if _is_set(metrics.get_meter_provider()) or not (exporters := _exporters("METRICS")):
         return None
     from opentelemetry.sdk.metrics import MeterProvider
@@ -40,10 +48,35 @@ def meter_provider_from_environment(undo: ExitStack) -> metrics.MeterProvider | 
 
     # One that is scraped, as Prometheus is, is its own reader.
     provider = MeterProvider(
-        [e if isinstance(e, MetricReader) else PeriodicExportingMetricReader(e) for e in exporters]
+        [e if isinstance(e, MetricReader) else PeriodicExportingMetricReader(e) for e in exporters],
+        shutdown_on_exit=False,
     )
-    undo.callback(provider.shutdown)
+    shutdowns.append(provider.shutdown)
     return provider
+
+
+def shut_down(shutdowns: Shutdowns) -> None:
+    """Let the providers send what they hold, side by side.
+
+    Left to itself, each retries a collector that is down for ten seconds. Whoever sets that
+    timeout gets it. Anyone else waits only a moment.
+    """
+    threads = [threading.Thread(target=shielded(work), daemon=True) for work in shutdowns]
+    for thread in threads:
+        try:
+            thread.start()
+        except RuntimeError:  # Some releases of Python 3.12 start no thread at exit.
+            thread.run()
+    patient = _otlp_setting("TRACES", "TIMEOUT") or _otlp_setting("METRICS", "TIMEOUT")
+    deadline = time.monotonic() + _PATIENCE
+    for thread in filter(threading.Thread.is_alive, threads):
+        thread.join(None if patient else deadline - time.monotonic())
+    if any(thread.is_alive() for thread in threads):
+        logging.getLogger("quoth.observe").warning(
+            "The collector did not take the last telemetry within %g seconds. "
+            "To wait longer, set OTEL_EXPORTER_OTLP_TIMEOUT.",
+            _PATIENCE,
+        )
 
 
 def _is_set(provider: object) -> bool:

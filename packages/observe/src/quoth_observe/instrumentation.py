@@ -1,5 +1,6 @@
 """Turns tracing on and off for the process."""
 
+import atexit
 import os
 import threading
 from contextlib import ExitStack
@@ -9,7 +10,12 @@ from opentelemetry import metrics, trace
 
 from quoth_core._internal import process_observers
 
-from .environment import meter_provider_from_environment, tracer_provider_from_environment
+from .environment import (
+    Shutdowns,
+    meter_provider_from_environment,
+    shut_down,
+    tracer_provider_from_environment,
+)
 from .recorder import Recorder, shielded
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -24,6 +30,7 @@ class Instrumentation:
 
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
+        undo.callback(atexit.unregister, atexit.register(self.close))
 
     def close(self) -> None:
         """Stop tracing. Exporters that `instrument` started send what they hold, and stop."""
@@ -55,9 +62,11 @@ def instrument(
     if content is None:
         content = os.environ.get(_CONTENT, "").strip().lower() in _CONTENT_ON
     with _lock, ExitStack() as undo:
+        shutdowns: Shutdowns = []
+        undo.callback(shut_down, shutdowns)
         recorder = Recorder(
-            tracer_provider or tracer_provider_from_environment(undo),
-            meter_provider or meter_provider_from_environment(undo),
+            tracer_provider or tracer_provider_from_environment(shutdowns),
+            meter_provider or meter_provider_from_environment(shutdowns),
             content,
         )
         if _active:

@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ContextDecorator, contextmanager
+from typing import Any, cast
 
 from opentelemetry import context, metrics, trace
 
@@ -16,6 +16,7 @@ from .conventions import CONVERSATION, OPERATION, Attributes
 
 _SCOPE = "quoth"
 _CONVERSATION_KEY = context.create_key("quoth-conversation")
+_ATTEMPTS_KEY = context.create_key("quoth-attempts")
 
 # The conventions' bucket boundaries.
 _SECONDS = [0.01 * 2**n for n in range(14)]
@@ -34,7 +35,7 @@ _DIMENSIONS = {
 }
 
 
-class _Shield:
+class _Shield(ContextDecorator):
     """Keeps a fault in telemetry from the work that is watched. Only the first is a warning."""
 
     level = logging.WARNING
@@ -79,9 +80,14 @@ class Recorder:
     def watch(self, work: Span) -> Iterator[None]:
         """Make the work's span the current one, so that whatever it starts nests under it."""
         token = None
+        attempts: list[Span] = []
         with shielded:
             span, attributes = self._start(work)
             inside = context.set_value(_CONVERSATION_KEY, attributes.get(CONVERSATION))
+            if work.kind == "model":
+                inside = context.set_value(_ATTEMPTS_KEY, attempts, inside)
+            elif work.kind == "attempt":
+                cast(list[Span], context.get_value(_ATTEMPTS_KEY)).append(work)
             token = context.attach(trace.set_span_in_context(span, inside))
         if token is None:
             yield
@@ -102,6 +108,10 @@ class Recorder:
         finally:
             seconds = time.perf_counter() - started
             with shielded:
+                if attempts:  # The call belongs to the provider that a Fallback ended on.
+                    name, own = conventions.start(attempts[-1]._replace(kind="model"))
+                    span.update_name(_valid(name))
+                    attributes |= _usable(own)
                 attributes |= _usable(conventions.outcome(work))
                 span.set_attributes(attributes)
                 self._measure(attributes, seconds)
