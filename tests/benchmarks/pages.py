@@ -1,8 +1,11 @@
 """Time to serve each page of `quoth ui` with 100,000 rows of each kind, beside 1,000.
 
+python -m tests.benchmarks.pages [SMALL LARGE]
+
 Real programs write the first requests, runs and steps, and those rows are then repeated.
 """
 
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,6 +32,7 @@ PAGES = {
     "Runs that stopped, of which there are none": "/runs?status=stopped",
     "Timeline": "/run?id=release-4.0",
     "Timeline, from the middle": "/run?id=release-4.0&after={middle}",
+    "Scopes": "/memory?after=a",
     "Conversations": f"/memory/conversations?{MEMORY}",
     "Conversation": f"/memory/conversation?{MEMORY}&session=long",
     "Conversation, at a message": f"/memory/conversation?{MEMORY}&message={{middle}}",
@@ -40,14 +44,16 @@ PAGES = {
 def repeat(tx, table, where, changes):
     """Add a copy of one row for each of `changes`."""
     row = tx.row(f"SELECT * FROM {table} WHERE {where}")
-    sql = f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})"
+    if isinstance(row.get("id"), int):  # The database numbers these.
+        del row["id"]
+    sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     tx.execute_many(sql, (list((row | change).values()) for change in changes))
 
 
 def grow(tx, size):
     numbers = range(100, 100 + size)
     for half, status in enumerate(("pending", "answered")):
-        copies = ({"id": None, "channel": f"{n:016x}"} for n in numbers[half::2])
+        copies = ({"channel": f"{n:016x}"} for n in numbers[half::2])
         repeat(tx, "quoth_requests", f"status = '{status}'", copies)
     for half, run in enumerate(("release-4.2", "release-4.1")):
         copies = ({"id": f"run-{n}", "created": 2e9 + n} for n in numbers[half::2])
@@ -75,7 +81,7 @@ def getter(client, path):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         clients = {}
-        for size in SIZES:
+        for size in map(int, sys.argv[1:] or SIZES):
             fill(path := Path(folder, f"{size}.db"))
             with Database(path) as db:
                 db.write_sync(grow, size)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from quoth import Agent, Inbox, Memory, Reply, Session, Usage, Workflow, prompt, tool, workflow
 from quoth.testing import ScriptedProvider, tool_call
+from quoth_workflow._internal import History
 
 DRAFT = (
     "Exports now run in the background, so you can close the tab. We send a link when the file is "
@@ -91,13 +92,12 @@ def refund(order: str, amount: float, notify_customer: bool) -> str:
     return "Refunded."
 
 
-async def _until_asked(inbox, work):
-    """Run `work` until it has published a request, and stop it there."""
+async def _until_asked(inbox, work, ready=lambda: True):
+    """Run `work` until it has published a request and is `ready()`, and stop it there."""
     count, task = len(inbox.pending()), asyncio.ensure_future(work)
-    while len(inbox.pending()) == count:
+    while len(inbox.pending()) == count or not ready():
         assert not task.done(), task.result()
         await asyncio.sleep(0.02)
-    await asyncio.sleep(0.1)
     task.cancel()
     with suppress(asyncio.CancelledError):
         await task
@@ -113,7 +113,9 @@ async def _fill_inbox(database):
         await release("4.0", ["search"])
         with suppress(ConnectionError):
             await release("4.1", ["billing"])
-        await _until_asked(inbox, release("4.2", ["exports", "search", "the calendar"], True))
+        with History(database) as history:
+            third = release("4.2", ["exports", "search", "the calendar"], True)
+            await _until_asked(inbox, third, lambda: history.runs("waiting"))
         script = [tool_call("refund", order="A-20931", amount=149.5, notify_customer=True)]
         session = Session(ScriptedProvider(script), [refund], approve=inbox)
         await _until_asked(inbox, session.arun("Refund order A-20931."))

@@ -16,7 +16,8 @@ from quoth import Inbox
 from .browser_rig import browsing, serving
 from .browser_sample import fill
 
-expect.set_options(timeout=30_000)
+PATIENCE = 90  # Seconds, for a busy machine. A test that passes never waits them out.
+expect.set_options(timeout=PATIENCE * 1000)
 
 PAGES = [
     "/",
@@ -77,6 +78,7 @@ def visit(browser, database):
             if not urls:
                 urls.append(stack.enter_context(serving(database, *flags)))
             page = stack.enter_context(browser.new_context(base_url=urls[0], **options)).new_page()
+            page.set_default_timeout(PATIENCE * 1000)
             page.on("pageerror", faults.append)
             page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
             page.on("request", lambda r: r.url.startswith(urls[0]) or faults.append(r.url))
@@ -151,7 +153,7 @@ def test_answers_in_the_browser_let_a_workflow_in_another_process_finish(visit, 
     assert waiting.poll() is None
     approval.get_by_role("button", name="Approve").click()
 
-    assert waiting.communicate(timeout=60)[0] == "Printed 12\nPublished.\n"
+    assert waiting.communicate(timeout=PATIENCE)[0] == "Printed 12\nPublished.\n"
     assert waiting.returncode == 0
     expect(timeline.locator(".heading .badge")).to_have_text("Done")
     expect(timeline.locator("details[open]")).to_contain_text("copies")
@@ -183,7 +185,7 @@ def test_a_real_models_draft_is_approved_and_found_again_by_meaning(ollama, visi
     """)
     page.get_by_label("Yes").check(timeout=150_000)
     page.get_by_role("button", name="Send reply").click()
-    assert waiting.communicate(timeout=60)[0] == "True\n"
+    assert waiting.communicate(timeout=PATIENCE)[0] == "True\n"
     page.get_by_role("link", name="advert").click()
     expect(page.locator("summary", has_text="Model call")).to_contain_text("tokens")
     page.get_by_role("link", name="Memory").click()
@@ -289,7 +291,7 @@ def test_a_reply_that_the_program_refuses_opens_the_card_again(visit, program, a
     expect(number).to_have_value("7")
     number.fill("8")
     number.press("Enter")
-    assert waiting.communicate(timeout=60)[0] == "8\n"
+    assert waiting.communicate(timeout=PATIENCE)[0] == "8\n"
 
 
 def test_signing_in_and_a_whole_form_without_scripts(filled, visit):
@@ -345,6 +347,19 @@ def test_a_page_of_another_origin_can_neither_read_nor_answer(filled, visit, bro
         page.get_by_role("button").click()
         expect(page.get_by_text("came from another site")).to_be_visible()
     assert filled.get(free.channel).status == "pending"
+
+
+def test_the_policy_stops_a_script_that_got_into_the_page(browser, database):
+    with serving(database) as url, browser.new_context() as context:
+        page = context.new_page()
+        page.goto(url, timeout=PATIENCE * 1000)
+        inject = """() => {
+            const script = document.createElement("script");
+            script.textContent = "window.ran = true";
+            document.body.append(script);
+            return "ran" in window;
+        }"""
+        assert page.evaluate(inject) is False
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 320)])
