@@ -14,7 +14,7 @@ import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from quoth import Workflow, workflow
+from quoth import Inbox, Workflow, workflow
 
 from .rounds import ROUNDS, compare
 
@@ -40,7 +40,8 @@ def sqlite():
         with closing(raw):
             for statement in ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", TABLE):
                 raw.execute(statement)
-            yield Path(folder, "quoth.db"), raw, "INSERT INTO raw VALUES (?, ?, ?)"
+            ours = Path(folder, "quoth.db"), Path(folder, "open.db")
+            yield *ours, raw, "INSERT INTO raw VALUES (?, ?, ?)"
 
 
 @contextmanager
@@ -53,14 +54,18 @@ def postgres():
         raw.execute(f"CREATE SCHEMA {schema}; {TABLE}")
         raw.commit()
         try:
-            yield url, raw, "INSERT INTO raw VALUES (%s, %s, %s)"
+            yield url, f"{url}&application_name=open", raw, "INSERT INTO raw VALUES (%s, %s, %s)"
         finally:
             raw.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
 def measure(database, steps, rounds):
-    """Each round has a new run. Our times include entering and leaving its `Workflow`."""
-    with database() as (location, raw, insert):
+    """Each round has a new run. Our times include entering and leaving its `Workflow`.
+
+    `record` also opens and closes the database, as a script does. The raw connection stays open,
+    as a server's would, so its SQLite log never has to grow again.
+    """
+    with database() as (location, kept_open, raw, insert), Inbox(kept_open):
 
         def floor():
             run, start = uuid.uuid4().hex, time.perf_counter()
@@ -69,7 +74,7 @@ def measure(database, steps, rounds):
                 raw.commit()
             return steps / (time.perf_counter() - start)
 
-        async def rate(run_id):
+        async def rate(run_id, location=location):
             start = time.perf_counter()
             async with Workflow(location, run_id=run_id):
                 assert await count(steps) == steps * (steps - 1)
@@ -79,11 +84,14 @@ def measure(database, steps, rounds):
         contenders = {
             "record": lambda: asyncio.run(rate(uuid.uuid4().hex)),
             "raw insert and commit": floor,
+            "record, database kept open": lambda: asyncio.run(rate(uuid.uuid4().hex, kept_open)),
             "replay": lambda: asyncio.run(rate("recorded")),
         }
         title = f"{steps:,} steps on {database.__name__}"
         ratios = compare(title, contenders, rounds=rounds, unit="/s", scale=1)
-        print(f"  Recording runs at {1 / ratios['raw insert and commit']:.2f}x the raw rate.")
+        raw_rate, open_rate = ratios["raw insert and commit"], ratios["record, database kept open"]
+        print(f"  Recording runs at {1 / raw_rate:.2f}x the raw rate.")
+        print(f"  With its database kept open too, at {open_rate / raw_rate:.2f}x.")
 
 
 if __name__ == "__main__":

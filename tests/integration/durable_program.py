@@ -4,11 +4,14 @@ A line holds the arguments of `attempt` as JSON, and is answered with that proce
 """
 
 import asyncio
+import gc
 import json
 import os
 import signal
 import sys
+import tempfile
 import time
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -126,6 +129,16 @@ def attempt(database, folder, point, seconds):
     return os._exit(0)
 
 
+def warm_up():
+    """Make every late import and fill every cache once, and not in each of the forks."""
+    with suppress(ImportError):
+        import quoth_store.postgres  # noqa: F401
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        asyncio.run(main(":memory:"))
+    gc.freeze()
+
+
 if __name__ == "__main__":
+    warm_up()
     for line in sys.stdin:
         print(attempt(*json.loads(line)), flush=True)
