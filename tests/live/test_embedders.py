@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from importlib.util import find_spec
 
 import pytest
 
@@ -15,6 +16,8 @@ from quoth.providers import (
 
 @pytest.fixture(params=["ollama", "openai", "compatible", "litellm"])
 def embedder(request, ollama, monkeypatch):
+    if request.param == "litellm" and not find_spec("litellm"):
+        pytest.skip("litellm is not installed")
     asyncio.set_event_loop(None)  # Or LiteLLM has asyncio make a loop that nothing closes.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     model, url = ollama.embedder, ollama.url

@@ -62,3 +62,7 @@ def test_an_unusable_file_is_named(tmp_path, content, cause):
         (tmp_path / "r.json").write_text(content)
     with pytest.raises(QuothError, match=cause):
         RecordedProvider(tmp_path / "r.json")
+
+
+def test_one_object_is_one_reply_and_not_a_list_of_its_keys():
+    assert ask("a", provider=ScriptedProvider({"n": 3})) == '{"n":3}'

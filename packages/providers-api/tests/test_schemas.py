@@ -1,4 +1,5 @@
 import copy
+import enum
 import json
 from typing import Annotated, Any, Literal
 
@@ -116,3 +117,16 @@ def test_unwrapping_in_pieces_gives_the_value(value, wrapped, indent, size):
 def test_a_wrapper_in_a_fence_or_cut_off():
     assert unwrap('```json\n{"quoth_answer": [1]}\n```') == "```json\n[1]\n```"
     assert unwrap('{"quoth_answer": [{"n": 1}') == '[{"n": 1}'
+
+
+def test_no_reference_is_left_without_its_definition():
+    keyed = inlined(schema_of(dict[enum.Enum("Size", {"small": "s"}), int]))
+    assert keyed["propertyNames"]["enum"] == ["s"]
+    doubling = {f"{n}": {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
+    for schema in [
+        {"$defs": {"a": True}, "items": {"$ref": "#/$defs/a"}},
+        {"$defs": {"a": {"items": {}}}, "items": {"$ref": "#/$defs/a/items"}},
+        {"$defs": {"a": {}}, "contains": {"$ref": "#/$defs/a"}},
+        {"$defs": doubling | {"40": {}}, "$ref": "#/$defs/0"},
+    ]:
+        assert inlined(schema) is schema

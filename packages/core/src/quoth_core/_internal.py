@@ -1,11 +1,11 @@
 """What Quoth's other packages need from core. Users are promised none of it."""
 
-from .adapters import PlainData, adapter_for, per_type
+from .adapters import adapter_for, per_type
 from .approval import Approver, DrivenApprover, Verdict, denial
 from .batch import AsyncBatch
 from .calls import as_context, single_call
-from .decorator import PromptRunner, ask_provider
-from .drivers import ASYNC, SYNC, Driver, Loop, run_sync
+from .decorator import PromptRunner
+from .drivers import ASYNC, SYNC, Driver, run_sync
 from .errors import (
     ArgumentError,
     InputError,
@@ -27,16 +27,16 @@ from .journal import (
     will_change,
 )
 from .messages import Finish, request_digest
-from .observers import Observer, Span, observing, process_observers, span
+from .observers import Span, observing, process_observers, span
 from .parsing import Output, output_for
 from .plugins import Choice, choose_provider, require
-from .processes import Captured, Finished, run_process
+from .processes import Finished, run_process
 from .prompts import inline
 from .provider import as_provider, exchange
 from .schemas import OPENAI, Dialect, as_object, enforceable, inlined, needs_wrapper
 from .streams import AsyncStream, Stream, emit
-from .tasks import OnText, Task, answer, compose, read_value, require_complete
-from .toolspec import ToolLike, Tools, as_function, describe, describe_all, named_tools
+from .tasks import OnText, Task, answer, compose, read_value
+from .toolspec import Tools, as_function, describe, describe_all, named_tools
 from .usage import check_limits
 
 __all__ = [
@@ -47,7 +47,6 @@ __all__ = [
     "ArgumentError",
     "AsyncBatch",
     "AsyncStream",
-    "Captured",
     "Choice",
     "Dialect",
     "DrivenApprover",
@@ -57,19 +56,15 @@ __all__ = [
     "InputError",
     "Journal",
     "JournalError",
-    "Loop",
     "MissingExtraError",
-    "Observer",
     "OnText",
     "Output",
-    "PlainData",
     "PromptRunner",
     "Restorable",
     "Span",
     "Step",
     "Stream",
     "Task",
-    "ToolLike",
     "Tools",
     "UnsupportedModeError",
     "Verdict",
@@ -79,7 +74,6 @@ __all__ = [
     "as_function",
     "as_object",
     "as_provider",
-    "ask_provider",
     "changed_objects",
     "check_limits",
     "choose_provider",
@@ -105,7 +99,6 @@ __all__ = [
     "reject",
     "request_digest",
     "require",
-    "require_complete",
     "run_process",
     "run_sync",
     "single_call",

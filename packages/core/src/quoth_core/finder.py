@@ -24,6 +24,7 @@ _INSIDE_DATA = re.compile(
 )
 _FENCED = re.compile(r"```(?:[A-Za-z][\w+-]*+[ \t\r]*+\n)?(.*?)```", re.DOTALL)
 _REST_OF_LINE = re.compile(r"[ \t\r]*+(?:\n|\Z)")
+_EMPTY_IN_PROSE = re.compile(r"[{\[]\s*+[}\]](?![\s.`]*+\Z)")
 
 
 class Found(NamedTuple):
@@ -97,6 +98,8 @@ def candidates(text: str) -> Iterator[str]:
     """The parts of a reply that may be its answer, the likeliest first. There is at least one."""
     visible, found = scan(text)
     visible = visible.strip()
+    # Inside a sentence, {} or a checkbox would pass for all defaults, or for an empty list.
+    found = [p for p in found if p.fenced or p.alone or not _EMPTY_IN_PROSE.match(text, p.start)]
     if visible.startswith('"') or not found:  # Brackets inside a bare string are its text.
         yield from reversed([block.strip() for block in _FENCED.findall(visible)])
         yield visible

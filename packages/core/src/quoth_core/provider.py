@@ -191,7 +191,7 @@ def as_provider(provider: Any) -> Provider:
     """A `Provider` for anything that may be passed as `provider=`."""
     if isinstance(provider, Provider):
         return provider
-    if isinstance(provider, str) or inspect.isclass(provider):
+    if isinstance(provider, str | list | tuple) or inspect.isclass(provider):
         raise ArgumentError(
             f"provider= takes an object, such as OpenAIAPI(model=...), not {provider!r}."
         )

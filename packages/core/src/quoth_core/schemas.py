@@ -1,20 +1,26 @@
 """A JSON Schema in the forms that vendors enforce. The caller's schema is never changed."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
 _DEFINITIONS = ("$defs", "definitions")
 _NAMED = ("properties", "patternProperties", *_DEFINITIONS)
-_NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+_NESTED = (
+    *("items", "prefixItems", "additionalProperties", "propertyNames"),
+    *("anyOf", "oneOf", "allOf", "not"),
+)
 _STRUCTURE = frozenset(
     {"type", "anyOf", "enum", "const", "properties", "additionalProperties", "required", "items"}
     | {"title", "description", *_DEFINITIONS}
 )
 _INEXPRESSIBLE = frozenset({"allOf", "not", "if", "patternProperties", "prefixItems"})
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_MOST_COPIES = 1000  # Definitions that each use the next one twice double at every level.
 
 
 class Dialect(NamedTuple):
@@ -130,18 +136,21 @@ def _is_recursive(schema: Json) -> bool:
 
 
 def inlined(schema: Json) -> Json:
-    """The schema with its definitions written out where they are used, unless they recurse."""
+    """The schema with its definitions written out where they are used, if all of them can be."""
     definitions = _definitions(schema)
     if not definitions or _is_recursive(schema):
         return schema
+    copies = count(1)
 
     def expand(node: Json) -> Json:
-        if node.get("$ref") not in definitions:
+        definition = definitions.get(node.get("$ref", ""))
+        if not isinstance(definition, dict) or next(copies) > _MOST_COPIES:
             return node
-        return {**_rebuilt(definitions[node.pop("$ref")], expand), **node}
+        del node["$ref"]
+        return {**_rebuilt(definition, expand), **node}
 
     expanded: Json = _rebuilt({k: v for k, v in schema.items() if k not in _DEFINITIONS}, expand)
-    return expanded
+    return schema if '"$ref":' in json.dumps(expanded) else expanded
 
 
 def needs_wrapper(schema: Json | None) -> bool:

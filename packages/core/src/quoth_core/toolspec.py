@@ -75,7 +75,8 @@ def named_tools(tools: Tools | None) -> list[tuple[str | None, ToolLike]]:
         return list(tools.items())
     if isinstance(tools, str) or not isinstance(tools, Iterable | None):
         raise ArgumentError(f"tools= takes a list or a mapping, not a {type(tools).__name__}.")
-    return [(None, tool) for tool in tools or ()]
+    listed: Iterable[Any] = tools or ()
+    return [(None, tool) for tool in listed]
 
 
 def describe_all(tools: Tools | None) -> tuple[ToolSpec, ...]:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, Literal
 
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ..errors import ProviderError
@@ -39,7 +40,9 @@ class ScriptedProvider(Provider):
         if callable(replies):
             self._script = iter(lambda: replies, None)
         else:
-            self._script = iter([replies] if isinstance(replies, str) else replies)
+            self._script = iter(
+                [replies] if isinstance(replies, str | dict | BaseModel) else replies
+            )
 
     def complete(self, request: Request) -> Reply:
         """The script's next reply."""
