@@ -216,7 +216,7 @@ async def _call(client: Any, name: str, arguments: dict[str, Any]) -> Any:
 
 
 async def _list_all(client: Any) -> list[Any]:
-    tools, cursor, seen = [], None, set()
+    tools, cursor, seen = [], None, set[str | None]()
     while cursor not in seen:  # A server that ends with "", not null, would be asked for ever.
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
