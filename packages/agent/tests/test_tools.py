@@ -106,6 +106,14 @@ def test_the_history_shows_earlier_calls_as_they_were_made(agent, model, pay, pa
     assert not any(message.tool_requests for message in provider.calls["control"][-1].messages)
 
 
+def test_no_result_is_left_without_its_forgotten_answer(agent, model, pay):
+    chat = agent(model([tool_call("pay", amount=5), "Done."]), [pay], profile="native")
+    chat.ask("Pay 5.")
+    chat.memory.forget(message_id=chat.memory.messages()[-1].id)
+    chat.ask("Hello?")
+    assert "tool" not in [message.role for message in chat.last_prompt.messages]
+
+
 def test_the_history_never_begins_in_the_middle_of_a_turn(agent, model, pay):
     provider = model([PAY, "Done."] * 25)
     chat = agent(provider, [pay], budget=900, extract="off")
@@ -176,7 +184,21 @@ def test_stopping_at_the_start_of_a_call_leaves_nothing_in_doubt(agent, model, p
     assert chat.ask("Hello?")["receipt"]["fallbacks"] == paid == []
 
 
-PIECES = ["```", "````", "~~~", "run", " RUN ", "python", "\n", "\r\n", "echo x", "`", " ", "Hi."]
+PIECES = [
+    "```",
+    "````",
+    "~~~",
+    "run",
+    " RUN ",
+    "python",
+    "\n",
+    "\r\n",
+    "\r",
+    "echo x",
+    "`",
+    " ",
+    "Hi.",
+]
 REPLIES = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
@@ -206,6 +228,8 @@ def test_disarmed_text_holds_no_call(opening, body):
         "\n```run pay --amount 5```",
         "\n```run pay\n```",
         "\n~~~run\npay\n~~~",
+        "\r```run\rpay\r```\r",
+        "\r\n```run\r\npay\r\n```\r",
     ],
 )
 def test_each_form_of_a_run_block_is_hidden(block):

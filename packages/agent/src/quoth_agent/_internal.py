@@ -4,15 +4,13 @@ from .optimizer.cases import read_cases
 from .optimizer.search import Outcome, Step, optimize
 from .parts import ContextMode, ExtractMode
 from .profile import TaskName, profile_for
-from .records import list_sessions, read_calls, read_stack
-from .stack import Frame
+from .records import list_sessions, read_calls
 from .tables import SCHEMA
 
 __all__ = [
     "SCHEMA",
     "ContextMode",
     "ExtractMode",
-    "Frame",
     "Outcome",
     "Step",
     "TaskName",
@@ -21,5 +19,4 @@ __all__ = [
     "profile_for",
     "read_calls",
     "read_cases",
-    "read_stack",
 ]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 from quoth_core import Message, ToolRequest, ToolResult
@@ -81,13 +82,14 @@ def _with_calls(
 ) -> Iterator[StoredMessage | Message]:
     """An unfinished turn gets a note of its calls, or the model would make them a second time."""
     note = None
-    for message in stored:
+    for message, following in zip_longest(stored, stored[1:]):
         if note and message.role == "assistant":
             message = replace(message, text=f"{message.text}\n{note}")
         elif note:
             yield Message("assistant", note)
         note = _note(calls[message.id]) if message.id in unfinished else None
-        if not note and calls.get(message.id):
+        # If the answer has been forgotten, its calls go too: some servers want one after a result.
+        if not note and calls.get(message.id) and following and following.role == "assistant":
             message = Question(**vars(message), calls=calls[message.id])
         yield message
     if note:

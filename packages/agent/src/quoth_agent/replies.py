@@ -29,7 +29,7 @@ class Speech:
             text = self._past_reasoning(text)
         if not self._run_blocks:
             return text
-        return "".join(map(self._add, re.findall(r"[^\n]*\n|[^\n]+", text)))
+        return "".join(map(self._add, re.findall(r"[^\r\n]*[\r\n]|[^\r\n]+", text)))
 
     def finish(self) -> str:
         """What was held back at the end of the reply."""
@@ -52,7 +52,7 @@ class Speech:
         start, held = self._shown, _MAY_BE_MARKS.search(self._line, self._shown)
         self._shown = held.start() if held else len(self._line)
         shown = "" if self._in_block else self._line[start : self._shown]
-        return shown + self._end_line() if piece.endswith("\n") else shown
+        return shown + self._end_line() if piece.endswith(("\r", "\n")) else shown
 
     def _end_line(self) -> str:
         line, held, hidden = self._line.rstrip("\r\n"), self._line[self._shown :], self._in_block
