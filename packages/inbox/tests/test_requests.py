@@ -99,6 +99,17 @@ async def test_each_problem_names_its_field(ask):
         assert (await task).due == date(2030, 1, 2)
 
 
+@pytest.mark.parametrize("extra", [{"minimum": None}, {"type": "count"}, {"not": 5}])
+async def test_a_request_with_a_malformed_schema_can_be_answered(ask, extra):
+    class Form(BaseModel):
+        count: int = Field(json_schema_extra=extra)
+
+    with Inbox(":memory:") as inbox:
+        task, channel = await ask(inbox, output_type=Form)
+        inbox.reply(channel, {"count": 1})
+        assert await task == Form(count=1)
+
+
 async def test_an_invalid_reply_that_was_sent_is_kept_and_reopens_the_request(inbox, ask):
     task, channel = await ask(inbox, key="k", output_type=Review)
     inbox.send(channel, {"okay": True}, by="ada")

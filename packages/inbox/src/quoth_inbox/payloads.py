@@ -15,22 +15,22 @@ _DEEPEST = 100
 
 
 def encode(value: Any) -> str:
-    """The JSON of a message, or an error if it has none or is past the limits."""
+    """The JSON of a message or a reply, or an error if it has none or is past the limits."""
     try:
         text = json.dumps(
             value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
         )
     except (TypeError, ValueError, RecursionError) as error:
         raise InboxError(
-            f"The message cannot be stored as JSON: {error}. Send JSON values or Pydantic models."
+            f"The value cannot be stored as JSON: {error}. Send JSON values or Pydantic models."
         ) from error
     if (size := len(text.encode(errors="surrogatepass"))) > LARGEST:
         raise InboxError(
-            f"The message is {size:,} bytes of JSON, and the limit is {LARGEST:,}. "
+            f"The value is {size:,} bytes of JSON, and the limit is {LARGEST:,}. "
             "Keep the content elsewhere and send its address."
         )
     if text.count("[") + text.count("{") > _DEEPEST and _is_too_deep(json.loads(text)):
-        raise InboxError(f"The message is nested over {_DEEPEST} levels deep. Flatten it.")
+        raise InboxError(f"The value is nested over {_DEEPEST} levels deep. Flatten it.")
     return text
 
 

@@ -29,7 +29,8 @@ def check(reply: Any, schema: dict[str, Any], channel: str) -> None:
     # The registry is empty, so that no reference is ever downloaded.
     validator = _Validator(schema, registry=Registry(), format_checker=_formats)
     problems = []
-    with suppress(Unresolvable):  # What cannot be checked here, the requester still validates.
+    # `json_schema_extra` can malform a schema. The requester validates what this cannot.
+    with suppress(Unresolvable, TypeError, AttributeError, jsonschema.exceptions.UnknownType):
         for error in islice(_causes(validator.iter_errors(reply)), _MOST_PROBLEMS):
             problems.append((tuple(error.absolute_path), _shorten(error.message)))
     if problems:

@@ -30,7 +30,8 @@ class Transaction:
         if isinstance(query, str):
             sql = self._backend.native(query)
         else:
-            sql, values = self._backend.dialect.get_sql_context().sql(query).query()
+            context: Any = self._backend.dialect.get_sql_context()
+            sql, values = context.sql(query).query()
         return self.connection.execute(sql, stored(values))
 
     def execute(self, query: Query, *values: Any) -> int:
