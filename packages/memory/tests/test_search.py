@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -109,7 +109,7 @@ def test_limits_by_session_and_time(memory):
     for day in range(1, 6):
         memory.add(f"tea {day}", f"s{day % 2}", at=datetime(2024, 3, day, tzinfo=UTC))
     assert sorted(texts(memory.search("tea", "s0"))) == ["tea 2", "tea 4"]
-    within = {"since": "2024-03-02", "until": "2024-03-04"}
+    within = {"since": "2024-03-02", "until": date(2024, 3, 4)}
     assert sorted(texts(memory.search("tea", **within))) == ["tea 2", "tea 3"]
     assert texts(memory.search("tea", "s1", mode="lexical", **within)) == ["tea 3"]
     assert memory.search("tea", "nowhere") == memory.search("tea", since="2030-01-01") == []
@@ -159,6 +159,14 @@ def test_speakers_dates_and_roles_count(opened):
     assistant = memory.add("Try pasta tonight.", "d", "assistant")
     assert memory.search("pasta")[0].message_id == user
     assert memory.search("Which pasta did you suggest?")[0].message_id == assistant
+
+
+def test_a_common_word_of_a_name_does_not_name_a_speaker(opened):
+    memory = opened(embedder=False)
+    memory.add("My cat is Tofu.", "a", speaker="The Boss")
+    memory.add("My cat is Rex.", "b", speaker="Ana")
+    assert ["speaker" in hit.parts for hit in memory.search("the cat")] == [False, False]
+    assert ["speaker" in hit.parts for hit in memory.search("the boss's cat")] == [False, True]
 
 
 def test_rewriting_and_hyde_add_to_the_query(opened):
@@ -239,7 +247,11 @@ def test_messages_are_paged_and_a_key_adds_once(memory):
         lambda m: m.messages(limit="3"),
         lambda m: m.forget(),
         lambda m: m.forget(message_id="1"),
+        lambda m: m.forget(session_id=5),
+        lambda m: m.messages(5),
         lambda m: m.forget(scope="another"),
+        lambda m: Memory(retrieval="dense"),
+        lambda m: Memory(vector_store="vectors"),
         lambda m: m.extract(),
         lambda m: m.pack("x", history=["text"]),
         lambda m: m.pack("x", budget=-1),

@@ -64,6 +64,13 @@ class Memory:
     ) -> None:
         if vector_store is not None and vector_path is not None:
             raise ArgumentError("Pass vector_path= or vector_store=, not both.")
+        if not isinstance(retrieval, RetrievalConfig | None):
+            raise ArgumentError(f"retrieval= takes a RetrievalConfig, not {retrieval!r:.60}.")
+        if vector_store is not None and not hasattr(vector_store, "upsert"):
+            raise ArgumentError(
+                f"vector_store= takes a VectorStore, not {vector_store!r:.60}. "
+                "For a folder, pass vector_path=."
+            )
         self._scope = values.name(scope, "scope")
         self.retrieval = retrieval or RetrievalConfig()
         self._provider = provider
@@ -156,8 +163,8 @@ class Memory:
         limit: int | None = None,
     ) -> list[StoredMessage]:
         """Messages, oldest first: the last `limit`, or the first `limit` past the id `after`."""
-        page = values.page(after=after, before=before, limit=limit)
-        return self._db.read_sync(reading.read_messages, self.scope, session_id, *page)
+        page = (values.session(session_id), *values.page(after=after, before=before, limit=limit))
+        return self._db.read_sync(reading.read_messages, self.scope, *page)
 
     def facts(
         self, *, history: bool = False, before: int | None = None, limit: int | None = None
@@ -265,7 +272,7 @@ class Memory:
         if scope not in (None, self.scope):
             raise InputError(f"This memory is scope {self.scope!r}. Open {scope!r} to forget it.")
         values.page(message_id=message_id)
-        return forgetting.forget(self, message_id, session_id)
+        return forgetting.forget(self, message_id, values.session(session_id))
 
     def import_file(
         self,

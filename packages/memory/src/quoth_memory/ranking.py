@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from .candidates import Candidate, Reader
-from .words import asks_for_time, is_bare_question, tells_time, words
+from .words import STOP_WORDS, asks_for_time, is_bare_question, tells_time, words
 
 POOL = 100
 """How many chunks each of the two indexes brings up."""
@@ -26,7 +26,7 @@ def rank(chunks: list[Candidate], query: str, gate: bool, reader: Reader) -> lis
     # Nothing resembles a question as much as the same question, which answers nothing.
     bare = {chunk.id for chunk in chunks if gate and is_bare_question(chunk.text)}
     chunks = _score_context(chunks, bare, _score_matches(chunks), reader)
-    asked = set(words(query))
+    asked = set(words(query)) - STOP_WORDS
     speakers = {chunk.speaker for chunk in chunks if chunk.speaker}
     named = {speaker for speaker in speakers if asked.intersection(words(speaker))}
     when, about_assistant = asks_for_time(query), bool(_YOU_SAID.search(query))

@@ -55,7 +55,7 @@ async def retrieve(
         raise InputError(f"A query is text, not {query!r:.60}.")
     limit = values.number(limit, "limit")
     chosen = check_mode(mode or memory.retrieval.search_mode)
-    session = None if session_id is None else values.name(session_id, "session id")
+    session = values.session(session_id)
     start, end = (None if at is None else values.moment(at).timestamp() for at in (since, until))
     with span("retrieval", "memory", query=query, limit=limit, session_id=session_id) as data:
         hits = Hits(mode=chosen)

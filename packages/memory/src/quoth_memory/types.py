@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal, Protocol, TypeAlias
 
 __all__ = [
@@ -19,8 +19,8 @@ __all__ = [
 ]
 
 SearchMode: TypeAlias = Literal["hybrid", "dense", "lexical"]
-Time: TypeAlias = datetime | str | float
-"""A datetime, ISO 8601 text or Unix seconds. One without a zone is taken as UTC."""
+Time: TypeAlias = datetime | date | str | float
+"""A datetime, a date, ISO 8601 text or Unix seconds. One without a zone is taken as UTC."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
 from quoth_core import QuothError
@@ -20,6 +20,11 @@ def name(value: Any, what: str) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME:
         raise InputError(f"A {what} is text of 1 to {MAX_NAME} characters, not {value!r:.60}.")
     return value
+
+
+def session(value: Any) -> str | None:
+    """A session's id that may be absent."""
+    return None if value is None else name(value, "session id")
 
 
 def number(value: Any, what: str) -> int:
@@ -39,7 +44,9 @@ def moment(value: Time) -> datetime:
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip().upper())
-        elif not isinstance(value, datetime | bool):
+        elif type(value) is date:
+            value = datetime(value.year, value.month, value.day)
+        elif not isinstance(value, date | bool):
             value = datetime.fromtimestamp(value, UTC)
         if isinstance(value, datetime):
             aware = value if value.tzinfo else value.replace(tzinfo=UTC)
