@@ -70,17 +70,7 @@ class Work:
                 await _report(batch[0], events)
 
     async def _run_together(self, driver: Driver, calls: Sequence[Call], events: bool) -> None:
-        stopped = False
-
-        async def run(call: Call) -> None:
-            nonlocal stopped
-            try:
-                if not stopped:
-                    await self._run(driver, call, threaded=driver.is_async)
-            except BaseException:
-                stopped = True  # Or the next call would take this one's slot before the pool ends.
-                raise
-
+        run = partial(self._run, driver, threaded=driver.is_async)
         async with driver.pool(self.parallel) as start:
             jobs = [start(partial(run, call)) for call in calls]
             for call, job in zip(calls, jobs, strict=True):
