@@ -38,7 +38,7 @@ def served(ollama):
 def test_with_no_key_and_no_server_it_remembers_after_a_restart(quoth, local_model):
     pytest.importorskip("mistralrs")  # Without it, the choice would fall on a server.
     first = quoth("chat", "--model", local_model, stdin="Remember the code is PURPLE-42.")
-    assert "Using local" in first.stderr
+    assert "Using local" in first.stderr and "sorry" not in first.stdout.lower()
     second = quoth("chat", "--model", local_model, stdin="What is the code?")
     assert "PURPLE-42" in second.stdout.upper()
 

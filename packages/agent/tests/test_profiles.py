@@ -88,7 +88,7 @@ def test_a_demo_of_a_tool_is_shown_only_with_that_tool(agent, model, style):
     agent(provider := model(), builtin_tools("echo"), profile=profile).ask("Hi")
     assert "1517" not in provider.read()
     agent(provider, builtin_tools("calc"), profile=profile).ask("Hi")
-    _, _, call, result, *_ = provider.requests[-1].messages
+    *_, call, result, _, _ = provider.requests[-1].messages
     assert "1517" in provider.read()
     assert bool(call.tool_requests) == (result.role == "tool") == (style == "native")
 
