@@ -8,11 +8,12 @@ its earlier ones in the cache folder, and docs/images/peers.png is drawn from al
 
 import argparse
 import json
+import os
 import time
 from pathlib import Path
 
 from ..rounds import ROUNDS
-from .environments import CACHE, ROOT
+from .environments import CACHE, NO_TELEMETRY, ROOT
 from .jobs import JOBS
 from .report import markdown, plot
 
@@ -49,6 +50,7 @@ def draw():
 
 def main():
     options = parse()
+    os.environ.update(NO_TELEMETRY)
     RESULTS.mkdir(parents=True, exist_ok=True)
     try:
         for job in filter(JOBS.__contains__, options.jobs):

@@ -33,14 +33,17 @@ REQUIREMENTS = {
 
 # Programs see no other variable, so none of the user's keys, proxies or tracing settings.
 INHERITED = ["PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"]
-OFFLINE = {
-    "HF_HUB_OFFLINE": "1",
+NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "MEM0_DIR": str(CACHE / "mem0-home"),
     "MEM0_TELEMETRY": "False",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+SETTINGS = {
+    "HF_HUB_OFFLINE": "1",
+    "MEM0_DIR": str(CACHE / "mem0-home"),
     "OPENAI_API_KEY": "mock",
     "PYDANTIC_AI_NO_BANNER": "1",
 }
@@ -49,7 +52,7 @@ OFFLINE = {
 def variables(mock):
     """The variables of a program that may call the mock server at that address, and no other."""
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
-    return inherited | OFFLINE | {"OPENAI_BASE_URL": f"{mock}/v1"}
+    return inherited | NO_TELEMETRY | SETTINGS | {"OPENAI_BASE_URL": f"{mock}/v1"}
 
 
 @cache

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,21 +23,23 @@ from .report import table
 from .worker import worker
 
 STEPS = 300
+CHAT_TURNS = 200
 
-# A row's name, then its environment and its function in `programs`.
+# A row's name, then its environment and its function in `programs`. The callers use the Responses
+# API, or Chat Completions where the name says so.
 CALLERS = {
     "Quoth": ("quoth", "quoth"),
-    "Quoth, Chat": ("quoth", "quoth_chat"),
+    "Quoth, Chat API": ("quoth", "quoth_chat"),
     "pydantic-ai": ("pydantic-ai", "pydantic_ai"),
-    "instructor, Chat": ("instructor", "instructor"),
+    "instructor, Chat API": ("instructor", "instructor"),
     "openai-agents": ("openai-agents", "openai_agents"),
-    "langgraph, Chat": ("langgraph", "langgraph"),
+    "langgraph, Chat API": ("langgraph", "langgraph"),
     "slick-ai": ("slick-ai", "slick"),
 }
 RUNNERS = {
     "Quoth": ("quoth", "quoth"),
     "langgraph, graph": ("langgraph", "langgraph_graph"),
-    "langgraph, tasks": ("langgraph", "langgraph_tasks"),
+    "langgraph, unsynced tasks": ("langgraph", "langgraph_tasks"),
     "dbos": ("dbos", "dbos"),
     "slick-ai": ("slick-ai", "slick"),
 }
@@ -105,7 +107,7 @@ def start(options):
         return json.loads(subprocess.check_output(command, cwd=ROOT, env=variables(mock)))
 
     with mock_server() as mock:
-        rows = without(CALLERS, "Quoth, Chat")
+        rows = without(CALLERS, "Quoth, Chat API")
         contenders = {name: partial(launch, *row) for name, row in rows.items()}
         samples = interleave(contenders, (options.rounds + 1) // 2)  # A round takes many seconds.
     yield table("Import and define", "ms of CPU", part(samples, "defined"))
@@ -125,7 +127,7 @@ def loop(options):
     with Stage() as stage:
         contenders = {
             name: stage.worker("loop", library, "turns", function=function, rounds=options.rounds)
-            for name, (library, function) in without(CALLERS, "instructor, Chat").items()
+            for name, (library, function) in without(CALLERS, "instructor, Chat API").items()
         }
         yield table("Turn 200 of a tool loop", "ms of CPU", interleave(contenders, options.rounds))
 
@@ -154,24 +156,30 @@ def inbox(options):
 
 
 def recall(options):
+    embedder = LocalEmbedder()
+
+    @cache
+    def embedded(line):
+        return {"line": line, "vector": embedder.embed_many([line])[0]}
+
     def peer(search, turns, questions, folder, *_):
-        turns = [turn | {"line": evidence.line(turn)} for turn in turns]
+        turns = [turn | embedded(evidence.line(turn)) for turn in turns]
         return [(ranked, None) for ranked in search(turns, questions, str(folder))]
 
     # Quoth is first, so the model has been downloaded when the peers look for it.
-    shares = {"Quoth": evidence.measure(options.data, LocalEmbedder())}
+    shares = {"Quoth": evidence.measure(options.data, embedder)}
     for name, row in MEMORIES.items():
         with Stage() as stage:
             system = partial(peer, stage.worker("recall", *row))
             shares[name] = evidence.measure(options.data, None, system)
     samples = {name: [share] for name, share in shares.items()}
-    for metric in ("within 800 tokens", "first 10"):
-        title = f"Recall, {metric} ({options.data.stem})"
-        yield table(title, "% of evidence", part(samples, metric), more_is_better=True)
+    for metric, plotted in [("within 800 tokens", True), ("first 10", False)]:
+        title, unit = f"Recall, {metric}", f"% on {options.data.stem}"
+        yield table(title, unit, part(samples, metric), better="more", plotted=plotted)
 
 
 def reading(options):
-    pairs = chat_script.script(chat_reading.TURNS)
+    pairs = chat_script.script(CHAT_TURNS)
     turns = {
         "Quoth": chat_reading.quoth(pairs)[0],
         "Quoth, two skills": chat_reading.quoth(pairs, skills=chat_reading.SKILLS)[0],

@@ -9,11 +9,11 @@ OURS, THEIRS = "#1f6fb2", "#b4b9c0"
 COLUMNS = 3
 
 
-def table(title, unit, samples, *, more_is_better=False):
+def table(title, unit, samples, *, better="less", plotted=True):
     """Plain data. `samples` has each row's measurements, one a round: seconds, for a unit in ms."""
     scale = 1000 if unit.startswith("ms") else 1
     samples = {name: [value * scale for value in values] for name, values in samples.items()}
-    return {"title": title, "unit": unit, "samples": samples, "more_is_better": more_is_better}
+    return {"title": title, "unit": unit, "samples": samples, "better": better, "plotted": plotted}
 
 
 def number(value):
@@ -36,7 +36,7 @@ def markdown(table):
     ahead = [
         name
         for name, ratio in found.items()
-        if not is_ours(name) and (ratio > 1 if table["more_is_better"] else ratio < 1)
+        if not is_ours(name) and (ratio > 1 if table["better"] == "more" else ratio < 1)
     ]
     if ahead:
         lines += ["", f"Ahead of Quoth: {'; '.join(ahead)}."]
@@ -47,10 +47,9 @@ def panel(axes, table):
     names, values = list(table["samples"]), list(map(median, table["samples"].values()))
     bars = axes.barh(names, values, 0.7, color=[OURS if is_ours(n) else THEIRS for n in names])
     axes.bar_label(bars, list(map(number, values)), padding=3)
-    better = "more" if table["more_is_better"] else "less"
     axes.set_title(table["title"], loc="left", weight="bold", size=10, pad=17)
     axes.annotate(
-        f"{table['unit']}; {better} is better",
+        f"{table['unit']}; {table['better']} is better",
         xy=(0, 1),
         xycoords="axes fraction",
         xytext=(0, 4),
@@ -58,6 +57,7 @@ def panel(axes, table):
         color="#555555",
     )
     axes.set(xticks=[], xlim=(0, 1.22 * max(values)), ylim=(max(len(names), 5) - 0.5, -0.5))
+    axes.spines["left"].set_bounds(-0.5, len(names) - 0.5)
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 
@@ -66,10 +66,10 @@ def plot(tables, path):
     """A panel of medians for each table, on a scale of its own that starts at zero."""
     from matplotlib.figure import Figure
 
-    tables = [table for table in tables if "first 10" not in table["title"]]
+    tables = [table for table in tables if table["plotted"]]
     rows = math.ceil(len(tables) / COLUMNS)
-    figure = Figure((4.4 * COLUMNS, 2.4 * rows), dpi=120, layout="constrained")
-    figure.get_layout_engine().set(hspace=0.08)
+    figure = Figure((4.7 * COLUMNS, 2.4 * rows), dpi=120, layout="constrained")
+    figure.get_layout_engine().set(hspace=0.06, h_pad=0.1, w_pad=0.1)
     for place, table in enumerate(tables, 1):
         panel(figure.add_subplot(rows, COLUMNS, place), table)
-    figure.savefig(path)
+    figure.savefig(path, bbox_inches="tight")

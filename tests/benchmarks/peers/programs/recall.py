@@ -1,25 +1,27 @@
 """The peers' retrieval. A search takes one conversation, and ranks its turns for each question."""
 
-from functools import cache
+import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 from quoth_memory import LocalEmbedder
 
 DIMENSIONS = 384
 LIMIT = 100
 
-minilm = LocalEmbedder()
 
+class Embedder:
+    """Quoth's own, in the peers' words. Each turn's vector comes with it, to save time."""
 
-@cache
-def embed(text, purpose=None):
-    return minilm.embed_many([text])[0]
+    model = LocalEmbedder()
 
+    def __init__(self, turns):
+        self.known = {turn["line"]: turn["vector"] for turn in turns}
 
-EMBEDDER = SimpleNamespace(
-    embed=embed, embed_batch=lambda texts, purpose=None: minilm.embed_many(texts)
-)
+    def embed(self, text, purpose=None):
+        return self.known.get(text) or self.model.embed_many([text])[0]
+
+    def embed_batch(self, texts, purpose=None):
+        return list(map(self.embed, texts))
 
 
 def mem0():
@@ -29,6 +31,7 @@ def mem0():
     from mem0.utils.spacy_models import get_nlp_full, get_nlp_lemma
     from spacy.lang.en import STOP_WORDS
 
+    warnings.filterwarnings("ignore", "Payload indexes have no effect")
     # Without these or BM25, mem0 logs a warning and goes on with a weaker search.
     assert get_nlp_lemma() and get_nlp_full()
 
@@ -37,7 +40,7 @@ def mem0():
         history = str(Path(folder, "history.db"))
         config = {"vector_store": {"provider": "qdrant", "config": store}}
         with Memory.from_config(config | {"history_db_path": history}) as memory:
-            memory.embedding_model = EMBEDDER
+            memory.embedding_model = Embedder(turns)
             # This encoder's only download is a list of stop words, and spaCy has one at hand.
             memory.vector_store._bm25_encoder = SparseTextEmbedding(
                 "Qdrant/bm25", folder, specific_model_path=folder, stopwords=STOP_WORDS
@@ -61,7 +64,7 @@ def sallm(roles=("user",), **options):
     def search(turns, questions, folder):
         agent = Agent(
             state_path=Path(folder, "state.db"),
-            embedder=EMBEDDER,
+            embedder=Embedder(turns),
             embedding_profile=EmbeddingProfile(dimensions=DIMENSIONS, top_k=LIMIT),
             retrieval_mode="raw",  # Its default prefix is for Qwen's embedder, and hurts MiniLM.
             **options,
