@@ -195,6 +195,17 @@ def test_lance_keeps_few_files_and_indexes_itself(tmp_path, monkeypatch):
         assert store.search(VectorQuery(records[0].vector, scope))[0].id == nearest
 
 
+def test_a_scope_that_was_alone_still_gets_its_own_results(tmp_path, monkeypatch):
+    monkeypatch.setattr("quoth_memory.lance._EXACT_ROWS", 3)
+    monkeypatch.setattr("quoth_memory.lance._index", lambda table: None)
+    ours, theirs = LanceVectorStore(tmp_path), LanceVectorStore(tmp_path)
+    ours.upsert([VectorRecord(f"a{n}", "a", "a/s", [1, n + 1]) for n in range(5)])
+    query = VectorQuery([1, 0], "a", limit=2)
+    assert [hit.id for hit in ours.search(query)] == ["a0", "a1"]
+    theirs.upsert([VectorRecord("b", "b", "b/s", [1, 0])])
+    assert [hit.id for hit in ours.search(query)] == ["a0", "a1"]
+
+
 def test_a_reader_changes_nothing(opened, tmp_path):
     opened(tmp_path / "m.db", embedder=False).add("tea")
     with Database(tmp_path / "m.db", SCHEMA, readonly=True) as db:

@@ -118,12 +118,15 @@ def read_facts(
 def follow_corrections(tx: Transaction, chunks: list[Candidate], reader: Reader) -> list[Candidate]:
     """Mark the chunks that were corrected, and put each one's latest correction above it."""
     by_id = {chunk.id: chunk for chunk in chunks}
-    columns = (CLAIMS.c.chunk_id, CLAIMS.c.scope_id, CLAIMS.c.thread, CLAIMS.c.superseded_by)
-    corrected = CLAIMS.c.supersedes.is_null(False) | CLAIMS.c.superseded_by.is_null(False)
     ids, claims = list(by_id), []
     for start in range(0, len(ids), 500):
-        page = CLAIMS.c.chunk_id.in_(ids[start : start + 500])
-        claims += tx.tuples(CLAIMS.select(*columns).where(page, corrected))
+        page = ids[start : start + 500]
+        claims += tx.tuples(
+            f"""SELECT chunk_id, scope_id, thread, superseded_by FROM quoth_memory_claims
+                WHERE chunk_id IN ({",".join("?" * len(page))})
+                AND coalesce(supersedes, superseded_by) IS NOT NULL""",
+            *page,
+        )
     for chunk_id, scope_id, thread, superseded_by in claims:
         chunk = by_id[chunk_id]
         chunk.status = "outdated" if superseded_by else chunk.status or "latest"

@@ -31,7 +31,7 @@ class LanceVectorStore:
         self._path = Path(path).expanduser().absolute()
         self._lock = threading.RLock()
         self._tables: dict[str, Any] = {}
-        self._large: set[tuple[str, str]] = set()
+        self._counts: dict[tuple[str, str], tuple[int, int]] = {}
 
     def upsert(self, records: Sequence[VectorRecord]) -> None:
         """Store the records. One replaces any other of the same id."""
@@ -62,13 +62,14 @@ class LanceVectorStore:
         name, where = _table_name(query.vector), _condition(query)
 
         def nearest(table: Any) -> list[VectorHit]:
-            search = table.search(query.vector).distance_type("cosine").where(where)
-            if not self._is_large(table, name, where):
-                # An index probes the clusters near the query, where a few rows may well not lie.
-                search = search.bypass_vector_index()
-            found = search.select(["id", "_distance"]).limit(query.limit).to_arrow().to_pydict()
-            pairs = zip(found["id"], found["_distance"], strict=True)
-            return [VectorHit(record_id, 1 - distance) for record_id, distance in pairs]
+            matching, rows = self._count(table, name, where)
+            exact = matching <= _EXACT_ROWS
+            # Filtering first lists every row that matches, which is wasted where all of them do.
+            if matching == rows and not exact:
+                found = _nearest(table, query, prefilter=False)
+                if len(found) == query.limit:
+                    return found
+            return _nearest(table, query, exact=exact)
 
         return self._read(name, nearest) or []
 
@@ -93,7 +94,7 @@ class LanceVectorStore:
     def close(self) -> None:
         """Let go of the tables. They are opened again if the store is used again."""
         self._tables.clear()
-        self._large.clear()
+        self._counts.clear()
 
     def _delete(self, where: str) -> None:
         def delete(table: Any) -> None:
@@ -103,12 +104,14 @@ class LanceVectorStore:
         for name in self._names():
             self._locked(name, partial(self._with_table, name, delete))
 
-    def _is_large(self, table: Any, name: str, where: str) -> bool:
-        if (name, where) not in self._large and table.count_rows(where) > _EXACT_ROWS:
-            if len(self._large) > 1000:
-                self._large.clear()
-            self._large.add((name, where))
-        return (name, where) in self._large
+    def _count(self, table: Any, name: str, where: str) -> tuple[int, int]:
+        """The rows that match, and all rows. Large counts are kept: they only choose a method."""
+        counts = self._counts.get((name, where)) or (table.count_rows(where), table.count_rows())
+        if counts[0] > _EXACT_ROWS:
+            if len(self._counts) > 1000:
+                self._counts.clear()
+            self._counts[name, where] = counts
+        return counts
 
     def _read(self, name: str, work: Callable[[Any], T]) -> T | None:
         try:
@@ -179,6 +182,18 @@ def _condition(query: VectorQuery) -> str:
         if bound is not None:
             conditions.append(f"`at` {operator} {float(bound)!r}")
     return " AND ".join(conditions)
+
+
+def _nearest(
+    table: Any, query: VectorQuery, *, exact: bool = False, prefilter: bool = True
+) -> list[VectorHit]:
+    search = table.search(query.vector).distance_type("cosine")
+    search = search.where(_condition(query), prefilter=prefilter)
+    if exact:  # An index probes the clusters near the query, where a few rows may well not lie.
+        search = search.bypass_vector_index()
+    found = search.select(["id", "_distance"]).limit(query.limit).to_arrow().to_pydict()
+    pairs = zip(found["id"], found["_distance"], strict=True)
+    return [VectorHit(record_id, 1 - distance) for record_id, distance in pairs]
 
 
 def _as_arrow(records: Sequence[VectorRecord]) -> Any:

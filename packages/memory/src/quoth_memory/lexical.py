@@ -41,7 +41,7 @@ def look_up(
         return {}, []
     chunks, places = np.unique(np.concatenate(ids), return_inverse=True)
     totals = np.bincount(places, np.repeat(list(weights.values()), [len(held) for held in ids]))
-    return weights, chunks[np.lexsort((-chunks, -totals))].tolist()
+    return weights, chunks[totals.argsort(kind="stable")[::-1]].tolist()
 
 
 def bm25(terms: str, weights: Mapping[str, float], scope: Row) -> dict[str, float]:

@@ -67,6 +67,8 @@ class LocalEmbedder:
                         "The local embedder needs onnxruntime, which no extra brings on Python "
                         "3.15 or later. Install it yourself, or name another embedder."
                     )
+                # Its builds report to their makers, unless told before they are loaded.
+                os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
                 runtime = require("onnxruntime", "memory")
                 options = runtime.SessionOptions()
                 # Spinning threads would take the cores from a chat model that runs beside this one.

@@ -13,7 +13,7 @@ _DENSE_SHARE = 0.45
 _SEEDS = 30  # The best messages, whose neighbours become candidates too.
 # By the neighbour's distance. The message that follows is a reaction, which often names the topic.
 _NEIGHBOURS = {-2: 0.15, -1: 0.15, 1: 0.3, 2: 0.15}
-_FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b", re.IGNORECASE)
+_FIRST_PERSON = frozenset(("i", "my", "we", "our"))
 _YOU_SAID = re.compile(
     r"\b(?:did you|you(?:'ve| have| had)? (?:\w+ed|said|told|gave|wrote|made)"
     r"|your (?:answer|advice|suggestion|recommendation)s?|the assistant)\b",
@@ -38,7 +38,7 @@ def rank(chunks: list[Candidate], query: str, gate: bool, reader: Reader) -> lis
         # An assistant repeats what it is told, at length, and would crowd out the source.
         if chunk.role == "assistant" and not (chunk.speaker or about_assistant):
             yield "role", -0.35
-        if _FIRST_PERSON.search(chunk.text):
+        if not _FIRST_PERSON.isdisjoint(chunk.terms.split()):
             yield "personal", 0.1
         if when and tells_time(chunk.terms):
             yield "time", 0.25
@@ -83,7 +83,8 @@ def _score_context(
             score *= 0.25
         best[chunk.slot] = max(best.get(chunk.slot, 0), score)
         sessions[chunk.session] = max(sessions.get(chunk.session, 0), score)
-        _keep_highest(matched.setdefault(chunk.slot, {}), {} if chunk.id in bare else chunk.lexical)
+        if chunk.lexical and chunk.id not in bare:
+            _keep_highest(matched.setdefault(chunk.slot, {}), chunk.lexical)
     seeds = sorted(best, key=lambda slot: -best[slot] - replies.get(slot + 1, 0))[:_SEEDS]
     chunks = chunks + reader.openings({s + d for s in seeds for d in _NEIGHBOURS} - best.keys())
     for chunk in chunks:
@@ -92,6 +93,7 @@ def _score_context(
         for distance, weight in _NEIGHBOURS.items():
             if slot + distance in best:
                 near += weight * best[slot + distance]
+            if slot + distance in matched:
                 _keep_highest(around, matched[slot + distance])
         # Neighbours count for more when they supply the words of the query that the message lacks.
         own = matched.get(slot, {})
