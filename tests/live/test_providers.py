@@ -3,10 +3,9 @@
 import asyncio
 import os
 from itertools import pairwise
-from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from quoth import (
     Message,
@@ -54,8 +53,8 @@ def capital() -> str:
 
 
 @prompt
-def people() -> Annotated[list[Person], Field(min_length=2, max_length=2)]:
-    """List the people: Ada is 36. Bo is 7."""
+def people() -> list[Person]:
+    """Extract both people, with their ages, from this text: Ada is 36. Bo is 7."""
 
 
 @prompt
@@ -123,7 +122,7 @@ enforcing = pytest.mark.parametrize("kind", ["ollama", "openai", "compatible", "
 def test_a_native_list(make, kind):
     provider = make(kind, structured="native", max_output_tokens=100)
     *partial, found = people.stream(provider=provider)
-    assert [type(person) for person in found] == [Person, Person]
+    assert {(person.name, person.age) for person in found} == {("Ada", 36), ("Bo", 7)}
     assert partial and all(isinstance(value, list) for value in partial)
 
 
