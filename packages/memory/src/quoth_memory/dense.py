@@ -16,6 +16,7 @@ from typing import Any
 from quoth_core import Embedder
 from quoth_store._internal import Database, Row, Transaction
 
+from . import pending
 from .candidates import Filter
 from .embedders import BATCH, Chooser, describe, embed
 from .errors import EmbedderError
@@ -23,7 +24,7 @@ from .tables import SCOPES
 from .types import VectorQuery, VectorRecord, VectorStore
 from .values import explain
 from .volatile import matches, unit
-from .writing import find_scope, new_vector_key, scope_lock
+from .writing import find_scope, scope_lock
 
 Progress = Callable[[int, int], object]
 """Is told how much is done, and how much there is."""
@@ -67,7 +68,7 @@ class DenseIndex:
             session = None if within.session is None else session_key(key, within.session)
             query = VectorQuery(vector.tolist(), key, session, limit, within.since, within.until)
             found = {}
-            if self._db.read_sync(_stored_count, scope):
+            if self._db.read_sync(pending.count_stored, scope):
                 found = {_chunk_id(hit.id): hit.score for hit in self._store.search(query)}
                 if not found and may_repair and self._repair(scope, vector):
                     continue
@@ -107,7 +108,7 @@ class DenseIndex:
             delete(key, [f"{key}/{chunk_id}" for chunk_id in chunk_ids])
         else:
             self._store.delete_session(session_key(key, sessions[0]))
-            self._db.write_sync(_rewrite_session, sessions[0], lock=scope_lock(self._scope))
+            self._db.write_sync(pending.add_session, sessions[0], lock=scope_lock(self._scope))
             with suppress(EmbedderError):  # The next search tries again, and reports it.
                 self.index()
 
@@ -123,7 +124,7 @@ class DenseIndex:
     def _try_to_catch_up(self, embedder: Embedder, sample: Any) -> str | None:
         """If some chunks are left without a vector, says why."""
         if self._db.readonly:
-            _, rows = self._db.read_sync(self._pending, _BULK, True)
+            _, rows = self._db.read_sync(pending.read, self._scope, _BULK)
             waiting = any(row["vector"] is None for row in rows)
             return "This memory is only being read." if waiting else None
         try:
@@ -155,13 +156,13 @@ class DenseIndex:
         self._verified = True
         done, repaired = 0, False
         while True:
-            scope, rows = self._db.read_sync(self._pending, _BULK, True)
+            scope, rows = self._db.read_sync(pending.read, self._scope, _BULK)
             fresh = [row for row in rows if row["vector"] is None]
             if scope is None or not (fresh or len(rows) >= gather):
                 return
             if json.loads(scope["embedder"] or "{}").get("name") != embedder.name:
                 raise EmbedderError("Another process has changed the embedder. Search again.")
-            total = done + self._db.read_sync(_pending_count, scope) if progress else 0
+            total = done + self._db.read_sync(pending.count, scope) if progress else 0
             try:
                 for start in range(0, len(fresh), BATCH):
                     self._embed_rows(embedder, fresh[start : start + BATCH], len(sample))
@@ -185,7 +186,7 @@ class DenseIndex:
             finally:
                 # Also when the embedder or the store fails, so that no vector is paid for twice.
                 if made := [row for row in fresh if row["vector"] is not None]:
-                    self._write(scope, _keep_vectors, made)
+                    self._write(scope, pending.keep_vectors, made)
 
     @staticmethod
     def _embed_rows(embedder: Embedder, rows: Sequence[Row], dimensions: int) -> None:
@@ -205,7 +206,7 @@ class DenseIndex:
 
     def _repair(self, scope: Row, sample: Any) -> bool:
         """Start over if the store lacks vectors that it was given. Says whether it did."""
-        if not (expected := self._db.read_sync(_stored_count, scope)):
+        if not (expected := self._db.read_sync(pending.count_stored, scope)):
             return False
         if count := getattr(self._store, "count", None):
             whole = count(scope["vector_key"]) >= expected
@@ -217,7 +218,7 @@ class DenseIndex:
         return not whole
 
     def _start_over(self, scope: Row, embedder: str) -> None:
-        sessions = self._write(scope, _start_over, scope["id"], embedder)
+        sessions = self._write(scope, pending.start_over, scope["id"], embedder)
         if sessions and scope["embedder"]:
             self.erase(scope["vector_key"], sessions, None, whole=True)
 
@@ -230,19 +231,8 @@ class DenseIndex:
             unless_overtaken, lock=scope_lock(self._scope), point="memory.index"
         )
 
-    def _pending(self, tx: Transaction, limit: int, all_: bool) -> tuple[Row | None, list[Row]]:
-        scope = find_scope(tx, self._scope)
-        return scope, tx.rows(
-            f"""SELECT p.chunk_id, p.vector, c.text, m.speaker, m.session_id, m.at
-                FROM quoth_memory_pending p JOIN quoth_memory_chunks c ON c.id = p.chunk_id
-                JOIN quoth_memory_messages m ON m.id = c.message_id
-                WHERE p.scope_id = ? {"" if all_ else "AND p.vector IS NOT NULL"}
-                ORDER BY p.chunk_id LIMIT ?""",
-            *(scope["id"] if scope else 0, limit),
-        )
-
     def _waiting(self, tx: Transaction) -> tuple[Row | None, list[Any]]:
-        scope, rows = self._pending(tx, _BULK, False)
+        scope, rows = pending.read(tx, self._scope, _BULK, embedded=True)
         return scope, [_record(scope, row) for row in rows] if scope else []
 
 
@@ -269,47 +259,3 @@ def _embedder_on_record(tx: Transaction, scope: str) -> str | None:
     own: str | None = tx.value("SELECT embedder FROM quoth_memory_scopes WHERE name = ?", scope)
     sql = "SELECT embedder FROM quoth_memory_scopes WHERE embedder IS NOT NULL ORDER BY id DESC"
     return own or tx.value(f"{sql} LIMIT 1")
-
-
-def _pending_count(tx: Transaction, scope: Row) -> int:
-    return int(
-        tx.value("SELECT count(*) FROM quoth_memory_pending WHERE scope_id = ?", scope["id"])
-    )
-
-
-def _stored_count(tx: Transaction, scope: Row) -> int:
-    chunks = tx.value("SELECT chunks FROM quoth_memory_scopes WHERE id = ?", scope["id"])
-    return int(chunks or 0) - _pending_count(tx, scope)
-
-
-def _keep_vectors(tx: Transaction, rows: Sequence[Row]) -> None:
-    sql = "UPDATE quoth_memory_pending SET vector = ? WHERE chunk_id = ?"
-    tx.execute_many(sql, [(row["vector"], row["chunk_id"]) for row in rows])
-
-
-def _start_over(tx: Transaction, scope_id: int, embedder: str) -> list[int]:
-    """Make every chunk pending, under a new key. Gives the scope's sessions."""
-    tx.execute(
-        "UPDATE quoth_memory_scopes SET embedder = ?, vector_key = ? WHERE id = ?",
-        *(embedder, new_vector_key(), scope_id),
-    )
-    tx.execute("DELETE FROM quoth_memory_pending WHERE scope_id = ?", scope_id)
-    _make_pending(tx, scope_id, "scope_id", scope_id)
-    sql = "SELECT id FROM quoth_memory_sessions WHERE scope_id = ?"
-    return [session for (session,) in tx.tuples(sql, scope_id)]
-
-
-def _rewrite_session(tx: Transaction, session: int) -> None:
-    if scope_id := tx.value("SELECT scope_id FROM quoth_memory_sessions WHERE id = ?", session):
-        _make_pending(tx, scope_id, "session_id", session)
-
-
-def _make_pending(tx: Transaction, scope_id: int, column: str, value: int) -> None:
-    """Note that the store may lack the vectors of the messages whose `column` has `value`."""
-    tx.execute("UPDATE quoth_memory_scopes SET epoch = epoch + 1 WHERE id = ?", scope_id)
-    tx.execute(
-        f"""INSERT INTO quoth_memory_pending (chunk_id, scope_id) SELECT c.id, c.scope_id
-            FROM quoth_memory_messages m JOIN quoth_memory_chunks c ON c.message_id = m.id
-            WHERE m.{column} = ? ON CONFLICT DO NOTHING""",
-        value,
-    )
