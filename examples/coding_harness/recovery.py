@@ -35,7 +35,7 @@ class Recovery:
                 return await self._ask_once(session, prompt)
             except TruncatedError:
                 self._warn("The reply was cut off. Asking for a smaller step.")
-                prompt = f"{prompt or ''}\n\n{BE_BRIEF}".strip()
+                prompt = BE_BRIEF
             except PromptTooLongError:
                 if self._crowded:
                     raise
