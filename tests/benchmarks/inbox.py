@@ -30,7 +30,7 @@ chance = random.Random(0)
 def raw_connection(path):
     connection = sqlite3.connect(path, isolation_level=None)
     connection.executescript(
-        """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+        """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
         CREATE TABLE IF NOT EXISTS requests (id INTEGER PRIMARY KEY, reply TEXT)"""
     )
     return connection

@@ -38,8 +38,9 @@ def sqlite():
     with tempfile.TemporaryDirectory() as folder:
         raw = sqlite3.connect(Path(folder, "raw.db"), isolation_level=None)
         with closing(raw):
-            for statement in ("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", TABLE):
-                raw.execute(statement)
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+                raw.execute(f"PRAGMA {setting}")
+            raw.execute(TABLE)
             ours = Path(folder, "quoth.db"), Path(folder, "open.db")
             yield *ours, raw, "INSERT INTO raw VALUES (?, ?, ?)"
 

@@ -12,8 +12,8 @@ from quoth_store import DatabaseFormatError, DatabaseNotFoundError, StoreError
 
 def test_missing_folders_are_made_and_commits_are_durable(tmp_path, notes):
     with notes(tmp_path / "a b#?" / "%41" / "q.db") as db:
-        settings = ("PRAGMA journal_mode", "PRAGMA synchronous")
-        assert db.read_sync(lambda tx: [tx.value(name) for name in settings]) == ["wal", 2]
+        settings = ("PRAGMA journal_mode", "PRAGMA synchronous", "PRAGMA fullfsync")
+        assert db.read_sync(lambda tx: [tx.value(name) for name in settings]) == ["wal", 2, 1]
     assert os.listdir(tmp_path / "a b#?" / "%41") == ["q.db"]
 
 

@@ -26,6 +26,8 @@ from .locations import MEMORY
 
 T = TypeVar("T")
 
+# Without fullfsync, macOS leaves a commit in the drive's cache. Other systems ignore it.
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON")
 _IDLE_CONNECTIONS = 4
 _KEPT_WAKEUPS = 1000
 _FORK_PATIENCE = 10.0
@@ -77,7 +79,7 @@ class SQLite(Backend):
     def _connect(self) -> sqlite3.Connection:
         connection = _open(self._path, "rw")
         try:
-            for setting in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            for setting in _SETTINGS:
                 connection.execute(f"PRAGMA {setting}")
         except BaseException:
             connection.close()
