@@ -140,7 +140,7 @@ class Program:
                 if ollama is None:
                     return await slogan(topic, world, inbox, world)
                 async with OllamaAPI(
-                    ollama[1], base_url=ollama[0], max_output_tokens=20
+                    ollama[1], base_url=ollama[0], temperature=0, max_output_tokens=200
                 ) as provider:
                     return await slogan(topic, provider, inbox, world)
 

@@ -25,12 +25,6 @@ from quoth.providers import (
     OpenRouterAPI,
 )
 
-# Pydantic says these of LiteLLM's own code.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Item .* is using the `ReadOnly` qualifier",
-    "ignore:Accessing the 'model_.*fields' attribute on the instance",
-)
-
 KINDS = ["ollama", "openai", "anthropic", "compatible", "openrouter", "litellm"]
 each_kind = pytest.mark.parametrize("kind", KINDS)
 

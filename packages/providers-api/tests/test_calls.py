@@ -26,12 +26,6 @@ from quoth_core import (
 from quoth_providers_api import LiteLLMAPI, LocalModel, OllamaAPI, OpenAIAPI, OpenAICompatibleAPI
 from quoth_providers_api.ollama import ollama_address
 
-# Pydantic says these of LiteLLM's own code.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Item .* is using the `ReadOnly` qualifier",
-    "ignore:Accessing the 'model_.*fields' attribute on the instance",
-)
-
 HELLO = Request((Message("user", "Hi"),))
 
 
