@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from quoth import Message, PromptTooLongError, Request, TruncatedError, prompt
 from quoth.providers import LocalModel
@@ -88,6 +89,23 @@ def test_a_tool_is_called_and_its_result_used(model):
     assert (call["name"], call["arguments"]) == ("weather", {"city": "Oslo"})
     results = [{"request": call, "content": "sunny, 23 degrees"}]
     assert "23" in model.call(question, tools=[weather], tool_results=results)[0]
+
+
+def test_a_tools_result_leads_to_a_typed_answer(model):
+    class Count(BaseModel):
+        count: int
+
+    def stock(item: str) -> int:
+        """Get how many of an item are in stock."""
+
+    call = {"id": "a", "name": "stock", "arguments": {"item": "rug"}}
+    answer, calls = model.prompt(
+        lambda **_: 'How many rugs are in stock? Answer as in {"count": 1}.',
+        output_type=Count,
+        tools=[stock],
+        tool_results=[{"request": call, "content": "42"}],
+    )
+    assert (answer, calls) == (Count(count=42), [])
 
 
 async def test_cancelling_frees_the_model_for_the_next_call(model):

@@ -21,7 +21,8 @@ You can call these functions:
 
 To call functions, reply in exactly this format, with no other text:
 <tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>"""
-_AFTER_RESULTS = "Use this to answer my question."
+# Unless the answer's form is named, the default model makes the same call again and again.
+_AFTER_RESULTS = "Now answer my question in {form}, from this result."
 
 BREAK = "\u200b"
 """Put inside a marker, it leaves the text looking the same and the marker without effect."""
@@ -37,6 +38,7 @@ class TaggedCodec(Codec):
             described = [{"type": "function", "function": function_of(t)} for t in request.tools]
             system.append(_TOOLS.format(tools=as_text(described)))
         turns = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+        form = "plain words" if request.schema is None else "JSON"
         for message in request.messages:
             if message.media:
                 raise ProviderError(
@@ -47,9 +49,9 @@ class TaggedCodec(Codec):
             if role == "system":
                 continue
             if turns and turns[-1]["role"] == role:  # Some templates insist on taking turns.
-                turns[-1]["content"] += f"\n\n{_content(message)}"
+                turns[-1]["content"] += f"\n\n{_content(message, form)}"
             else:
-                turns.append({"role": role, "content": _content(message)})
+                turns.append({"role": role, "content": _content(message, form)})
         return {"messages": turns} | present(
             calls=request.tools and _calls_schema(request.tools),
             max_tokens=request.max_output_tokens,
@@ -93,12 +95,12 @@ def _inert(text: str) -> str:
     return _TAG.sub(f"<{BREAK}", text)
 
 
-def _content(message: Message) -> str:
+def _content(message: Message, form: str) -> str:
     if message.tool_results:
         results = (
             f"<tool_response>{_inert(r['content'])}</tool_response>" for r in message.tool_results
         )
-        return "\n".join([*results, _AFTER_RESULTS])
+        return "\n".join([*results, _AFTER_RESULTS.format(form=form)])
     calls = [{"name": c["name"], "arguments": arguments_of(c)} for c in message.tool_requests]
     return _inert(message.text) + (f"{_OPEN}{_inert(as_text(calls))}{_CLOSE}" if calls else "")
 
