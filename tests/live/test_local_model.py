@@ -9,8 +9,17 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from quoth import Message, PromptTooLongError, Request, TruncatedError, prompt
+from quoth import (
+    Message,
+    PromptTooLongError,
+    Request,
+    Session,
+    TruncatedError,
+    TurnLimitError,
+    prompt,
+)
 from quoth.providers import LocalModel
+from quoth.testing import ScriptedProvider, tool_call
 
 SCHEMA = Path(__file__).parents[2] / "examples" / "person.schema.json"
 
@@ -97,15 +106,12 @@ def test_a_tools_result_leads_to_a_typed_answer(model):
 
     def stock(item: str) -> int:
         """Get how many of an item are in stock."""
+        return 42
 
-    call = {"id": "a", "name": "stock", "arguments": {"item": "rug"}}
-    answer, calls = model.prompt(
-        lambda **_: 'How many rugs are in stock? Answer as in {"count": 1}.',
-        output_type=Count,
-        tools=[stock],
-        tool_results=[{"request": call, "content": "42"}],
-    )
-    assert (answer, calls) == (Count(count=42), [])
+    session = Session(ScriptedProvider([tool_call("stock", item="rug")]), [stock])
+    with pytest.raises(TurnLimitError):
+        session.run("How many rugs are in stock?", output_type=Count, max_turns=1)
+    assert session.run(provider=model, output_type=Count, max_turns=2) == Count(count=42)
 
 
 async def test_cancelling_frees_the_model_for_the_next_call(model):

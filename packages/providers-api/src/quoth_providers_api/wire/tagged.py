@@ -21,8 +21,9 @@ You can call these functions:
 
 To call functions, reply in exactly this format, with no other text:
 <tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>"""
-# Unless the answer's form is named, the default model makes the same call again and again.
-_AFTER_RESULTS = "Now answer my question in {form}, from this result."
+# Without "plain words", or with "JSON", the default model makes the same call again and again.
+# A session then asks for a typed answer in one more call, with the schema and no tools.
+_AFTER_RESULTS = "Now answer my question in plain words, from this result."
 
 BREAK = "\u200b"
 """Put inside a marker, it leaves the text looking the same and the marker without effect."""
@@ -38,7 +39,6 @@ class TaggedCodec(Codec):
             described = [{"type": "function", "function": function_of(t)} for t in request.tools]
             system.append(_TOOLS.format(tools=as_text(described)))
         turns = [{"role": "system", "content": "\n\n".join(system)}] if system else []
-        form = "plain words" if request.schema is None else "JSON"
         for message in request.messages:
             if message.media:
                 raise ProviderError(
@@ -49,9 +49,9 @@ class TaggedCodec(Codec):
             if role == "system":
                 continue
             if turns and turns[-1]["role"] == role:  # Some templates insist on taking turns.
-                turns[-1]["content"] += f"\n\n{_content(message, form)}"
+                turns[-1]["content"] += f"\n\n{_content(message)}"
             else:
-                turns.append({"role": role, "content": _content(message, form)})
+                turns.append({"role": role, "content": _content(message)})
         return {"messages": turns} | present(
             calls=request.tools and _calls_schema(request.tools),
             max_tokens=request.max_output_tokens,
@@ -95,12 +95,12 @@ def _inert(text: str) -> str:
     return _TAG.sub(f"<{BREAK}", text)
 
 
-def _content(message: Message, form: str) -> str:
+def _content(message: Message) -> str:
     if message.tool_results:
         results = (
             f"<tool_response>{_inert(r['content'])}</tool_response>" for r in message.tool_results
         )
-        return "\n".join([*results, _AFTER_RESULTS.format(form=form)])
+        return "\n".join([*results, _AFTER_RESULTS])
     calls = [{"name": c["name"], "arguments": arguments_of(c)} for c in message.tool_requests]
     return _inert(message.text) + (f"{_OPEN}{_inert(as_text(calls))}{_CLOSE}" if calls else "")
 
