@@ -61,7 +61,10 @@ def send(tx: Transaction, channel: str, message: str) -> None:
     # First, since it locks the row: pruning has then deleted the channel, or will spare it.
     tx.execute("UPDATE quoth_channels SET used_at = ? WHERE id = ?", now, channel[:-2])
     recipient = peer(tx, channel)
-    tx.execute(MESSAGES.insert(recipient=recipient, sent_at=now, message=message))
+    tx.execute(
+        "INSERT INTO quoth_channel_messages (recipient, sent_at, message) VALUES (?, ?, ?)",
+        *(recipient, now, message),
+    )
     tx.wake(recipient, ACTIVITY)
 
 
@@ -76,7 +79,7 @@ def take(tx: Transaction, channel: str, lease: float | None, taker: str | None) 
 
     It is hidden for `lease` seconds, or kept for a `taker` who may ask again, or else removed.
     """
-    if taker and (row := tx.row(MESSAGES.select().where(MESSAGES.c.taken_by == taker))):
+    if taker and (row := tx.row("SELECT * FROM quoth_channel_messages WHERE taken_by = ?", taker)):
         return row
     now = time.time()
     row = tx.row(f"SELECT * {_QUEUED} AND hidden_until <= ? ORDER BY id LIMIT 1", channel, now)
@@ -85,10 +88,11 @@ def take(tx: Transaction, channel: str, lease: float | None, taker: str | None) 
     elif lease is None and taker is None:
         remove(tx, row)
     else:
-        changes = MESSAGES.update(
-            hidden_until=now + (lease or 0), deliveries=row["deliveries"] + 1, taken_by=taker
+        tx.execute(
+            """UPDATE quoth_channel_messages
+                SET hidden_until = ?, deliveries = deliveries + 1, taken_by = ? WHERE id = ?""",
+            *(now + (lease or 0), taker, row["id"]),
         )
-        tx.execute(changes.where(MESSAGES.c.id == row["id"]))
     return row
 
 
