@@ -1,5 +1,6 @@
 """CPU to import, define a typed prompt and render it, beside Jinja and Pydantic alone."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -28,7 +29,9 @@ def children_cpu():
 
 def program(source, python=sys.executable):
     command = [python, "-c", source]
-    return timed(lambda: subprocess.run(command, check=True), repeat=3, clock=children_cpu)
+    # With no cached bytecode, both sides would mostly measure the compiler.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return timed(lambda: subprocess.run(command, check=True, env=env), repeat=3, clock=children_cpu)
 
 
 if __name__ == "__main__":
