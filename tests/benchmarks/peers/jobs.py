@@ -38,6 +38,7 @@ CALLERS = {
 }
 RUNNERS = {
     "Quoth": ("quoth", "quoth"),
+    "Quoth, kept open": ("quoth", "quoth_open"),
     "langgraph, graph": ("langgraph", "langgraph_graph"),
     "langgraph, unsynced tasks": ("langgraph", "langgraph_tasks"),
     "dbos": ("dbos", "dbos"),

@@ -1,6 +1,7 @@
 """A run of small steps in each library. It fails after the last one, and is then resumed."""
 
 import asyncio
+import atexit
 import sqlite3
 import time
 import uuid
@@ -79,6 +80,14 @@ def quoth(location, package="quoth"):
         return runner.run(enter(run_id, steps))
 
     return contest(run, with_seconds(run))
+
+
+def quoth_open(location):
+    """Something else in the process keeps the database open, as langgraph and dbos keep theirs."""
+    from quoth import Inbox
+
+    atexit.register(Inbox(location).close)
+    return quoth(location)
 
 
 def slick(location):
