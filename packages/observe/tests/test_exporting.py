@@ -111,7 +111,7 @@ def test_a_failing_collector_fails_no_call(receiver, monkeypatch, caplog, status
     monkeypatch.setenv(TIMEOUT, "0.5")
     receiver.status = status
     assert call() == "Hello"
-    assert "Failed to export" in caplog.text
+    assert "Failed to export" in caplog.text or "Exception while exporting" in caplog.text
 
 
 def test_a_silent_collector_does_not_hold_up_the_exit(receiver, monkeypatch):

@@ -105,6 +105,7 @@ def test_unreported_usage_is_not_zero(telemetry):
 
 @pytest.mark.filterwarnings("ignore:.*Moved to the:DeprecationWarning")
 def test_names_are_those_of_the_published_conventions(telemetry):
+    pytest.importorskip("opentelemetry.semconv.version", minversion="0.67b0")
     with telemetry.on(content=True):
         every_kind_of_work()
     assert [span.name for span in telemetry.spans] == [
