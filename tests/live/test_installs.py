@@ -41,6 +41,16 @@ EXTRAS = {
 LARGE = {name for names, _ in EXTRAS.values() for name in names.split()}
 EXTRAS["all"] = (" ".join(LARGE), "agent")
 
+# The store exports only errors, so its README has nothing to run.
+STORE = """
+from quoth_store._internal import Database, Schema
+schema = Schema("notes", [lambda tx: tx.define("CREATE TABLE notes (text TEXT)")])
+with Database("notes.db", schema) as db:
+    db.write_sync(lambda tx: tx.execute("INSERT INTO notes VALUES ('kept')"))
+with Database("notes.db", schema) as db:
+    assert db.read_sync(lambda tx: tx.rows("SELECT text FROM notes")) == [{"text": "kept"}]
+"""
+
 
 def run(*command, cwd=None):
     done = subprocess.run(
@@ -81,8 +91,8 @@ def install(place, *arguments, installer="uv"):
 
 
 def run_readme(programs, package, place):
-    readme = ROOT / "packages" / package / "README.md"
-    run(programs / "python", "-I", ROOT / "tests/integration/blocks.py", readme, cwd=place)
+    readme = [ROOT / "tests/integration/blocks.py", ROOT / "packages" / package / "README.md"]
+    run(programs / "python", "-I", *(["-c", STORE] if package == "store" else readme), cwd=place)
 
 
 def test_every_extra_is_covered():
@@ -117,12 +127,26 @@ def test_an_extra_works_and_brings_only_what_it_needs(dist, place, extra):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 @pytest.mark.parametrize("source", ["wheels", "git"])
 def test_the_first_command_runs_on_the_real_model(dist, place, local_model, source, installer):
+    # Older releases of pip refuse a URL with no host, and a constraint on a name with an extra.
     arguments = {
-        "wheels": ["quoth[local]", "--constraint", dist / "whl.txt"],
-        "git": [f"quoth-bundle[local] @ git+{ROOT.as_uri()}"],
+        "wheels": [f"quoth[local]=={PROJECT['version']}", "--find-links", dist],
+        "git": [f"quoth-bundle[local] @ git+file://localhost{ROOT}"],
     }
     programs = install(place, *arguments[source], installer=installer)
     question = "Extract the person: Ada Lovelace is 36."
     options = ["--model", local_model, "--schema", ROOT / "examples/person.schema.json"]
     person = json.loads(run(programs / "quoth", "call", question, *options, cwd=place))
     assert person == {"name": "Ada Lovelace", "age": 36}
+
+
+def test_the_memory_extra_searches_by_meaning(dist, place, local_model):
+    programs = install(place, "quoth[memory]", "--constraint", dist / "whl.txt")
+    search = (
+        "from quoth import Memory\n"
+        "with Memory('memory.db') as memory:\n"
+        "    for text in ['My puppy is called Rex.', 'Taxes are due in April.']:\n"
+        "        memory.add(text, text)\n"
+        "    hits = memory.search('dog')\n"
+        "assert not hits.fallbacks and 'Rex' in hits[0].text, hits\n"
+    )
+    run(programs / "python", "-c", search, cwd=place)

@@ -36,6 +36,7 @@ from .provider import as_provider, exchange
 from .schemas import OPENAI, Dialect, as_object, enforceable, inlined, needs_wrapper
 from .streams import AsyncStream, Stream, emit
 from .tasks import OnText, Task, answer, compose, read_value
+from .tokenizing import load_tokenizer
 from .toolspec import Tools, as_function, describe, describe_all, named_tools
 from .usage import check_limits
 
@@ -87,6 +88,7 @@ __all__ = [
     "exchange",
     "inline",
     "inlined",
+    "load_tokenizer",
     "named_tools",
     "needs_wrapper",
     "observing",

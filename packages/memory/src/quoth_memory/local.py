@@ -1,5 +1,6 @@
 """An embedder that runs in this process, through ONNX."""
 
+import json
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from quoth_core._internal import require
+from quoth_core._internal import load_tokenizer, require
 
 from .errors import EmbedderError
 
@@ -76,11 +77,8 @@ class LocalEmbedder:
                 small = self.model == DEFAULT_MODEL or Path(self.model, _SMALL_WEIGHTS).is_file()
                 weights = self._file(_SMALL_WEIGHTS if small else _WEIGHTS)
                 session = runtime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-                settings = self._file("tokenizer.json")
-                tokenizer = require("tokenizers", "memory").Tokenizer.from_file(settings)
-                tokenizer.no_padding()
-                tokenizer.no_truncation()  # The file asks for 128 tokens.
-                self._loaded = tokenizer, session
+                settings = json.loads(Path(self._file("tokenizer.json")).read_bytes())
+                self._loaded = load_tokenizer(settings, "memory"), session
             return self._loaded
 
     def _file(self, name: str) -> str:

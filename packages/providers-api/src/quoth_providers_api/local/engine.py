@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from quoth_core import PromptTooLongError, ProviderError
-from quoth_core._internal import Driver, require
+from quoth_core._internal import Driver, load_tokenizer, require
 
 from ..transport import OnEvent, Transport
 from ..wire.codec import Json
@@ -40,15 +40,12 @@ class Vocabulary:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._tokenizer = require("tokenizers", "local").Tokenizer.from_file(
-            str(folder / "tokenizer.json")
-        )
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        added = self._tokenizer.get_added_tokens_decoder().values()
+        settings = json.loads((folder / "tokenizer.json").read_bytes())
+        self._tokenizer = load_tokenizer(settings, "local")
+        added = {token["content"]: token["special"] for token in settings.get("added_tokens", ())}
         # A grammar would mask these tokens, and a model that has them was trained to call tools.
-        self.has_tags = any(token.content in ("<tool_call>", "<think>") for token in added)
-        special = [token.content for token in added if token.special and len(token.content) > 1]
+        self.has_tags = "<tool_call>" in added or "<think>" in added
+        special = [token for token, is_special in added.items() if is_special and len(token) > 1]
         self._special = re.compile(f"(?={'|'.join(map(re.escape, special)) or '(?!)'}).", re.DOTALL)
 
     def plain(self, text: str) -> str:
