@@ -50,13 +50,13 @@ def with_quoth(way, train, cases, options):
             examples.add_many(train)
             precision = 0.95 if way == "precision" else None
             function = function.with_options(examples=examples, precision=precision)
-        results = []
+        results, deadline = [], time.time() + options.seconds
         for case in cases:
             report = evaluate(
                 function, [case], provider=model, database=db, name=way, progress=False
             )
             results += report.results
-            if time.time() > options.deadline:
+            if time.time() > deadline:
                 break
     return replace(report, results=tuple(results))
 
@@ -81,7 +81,7 @@ def with_dspy(way, train, cases, options):
         "cache": str(options.cache / "dspy"),
     }
     job |= {
-        name: getattr(options, name) for name in ("model", "url", "threads", "demos", "deadline")
+        name: getattr(options, name) for name in ("model", "url", "threads", "demos", "seconds")
     }
     variables = {name: os.environ[name] for name in environments.INHERITED if name in os.environ}
     printed = subprocess.run(
@@ -128,7 +128,6 @@ def main():
     Random(0).shuffle(cases)
     reports = []
     for way in options.ways:
-        options.deadline = time.time() + options.seconds
         run = with_dspy if way.startswith("dspy-") else with_quoth
         reports.append(report := run(way, train, cases[: options.rows], options))
         rows, errors = len(report.results), sum(bool(result.error) for result in report.results)

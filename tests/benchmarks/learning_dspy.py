@@ -5,10 +5,14 @@ import json
 import sys
 import time
 from pathlib import Path
+from random import Random
 from typing import Literal
 
 import dspy
 import numpy as np
+
+BOOTSTRAP_TRIES = 8
+"""Each try is a model call. A small model is seldom right, and DSPy would try every example."""
 
 
 class Ollama(dspy.LM):
@@ -50,11 +54,12 @@ def main():
         for case, answer in zip(job["train"], answers, strict=True)
     ]
     program = compiled(job, program, train, fields)
+    deadline = time.time() + job["seconds"]
     for text in job["texts"]:
         settings = [job[name] for name in ("way", "task", "model", "demos")]
         file = cache / hashlib.sha256(json.dumps([settings, len(train), text]).encode()).hexdigest()
         if not file.exists():
-            if time.time() > job["deadline"]:
+            if time.time() > deadline:
                 break
             file.write_text(json.dumps(row_for(program, text, has_labels)))
         print(file.read_text(), flush=True)
@@ -66,10 +71,11 @@ def compiled(job, program, train, fields):
     if job["way"] == "bootstrap":
         optimizer = dspy.BootstrapFewShot(
             lambda wanted, got, trace=None: all(wanted[name] == got[name] for name in fields),
+            max_bootstrapped_demos=job["demos"],
             max_labeled_demos=job["demos"],
             max_errors=len(train),
         )
-        return optimizer.compile(program, trainset=train)
+        return optimizer.compile(program, trainset=Random(0).sample(train, BOOTSTRAP_TRIES))
 
     def embed(texts):
         return np.array([job["vectors"][text.removeprefix("text: ")] for text in texts])
