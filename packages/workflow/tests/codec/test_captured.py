@@ -1,9 +1,14 @@
 """Plain data is compared wherever it reaches a step from. Live objects and state are not."""
 
 import asyncio
+import tempfile
+import time
+import uuid
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -55,6 +60,9 @@ async def through(way, number):
         "factory": lambda: maker(number)(),
         "dataclass": lambda: use({"option": Option(number)}),
         "deque": lambda: use(deque([number])),
+        "generator": lambda: use(2 * n for n in numbers),
+        "generator's variable": lambda: use(number * n for n in {3}),
+        "iterator": lambda: use(enumerate(map(str, {"key": number}.values()))),
     }
     made = ways[way]()
     return await made
@@ -75,6 +83,9 @@ async def through(way, number):
         "factory",
         "dataclass",
         "deque",
+        "generator",
+        "generator's variable",
+        "iterator",
     ],
 )
 async def test_a_change_is_noticed(local, way):
@@ -120,15 +131,96 @@ async def test_captured_values_are_stored_only_as_digests(local):
     assert b"hunter2" not in local.database.read_bytes()
 
 
-async def test_a_list_that_an_earlier_step_filled_is_not_compared(local):
+@pytest.mark.parametrize("first_rows", [[], ["header"]])
+async def test_a_list_that_an_earlier_step_filled_is_no_error(local, first_rows):
+    class Loader:
+        async def fill(self):
+            self.rows.append("row")
+
     async def fill(rows):
         rows.append("row")
 
     @workflow
     async def main():
-        await fill(rows := [])
-        count = await asyncio.to_thread(lambda: len(rows))
+        loader, rows = Loader(), list(first_rows)
+        loader.rows = others = list(first_rows)
+        await fill(rows)
+        await loader.fill()
+        count = await asyncio.to_thread(lambda: len(rows) + len(others))
         await local.do("end")
         return count
 
-    assert await local.resumed(main) == 1
+    with pytest.warns(RuntimeWarning, match="which an earlier step may have changed"):
+        assert await local.resumed(main) == 2 * len(first_rows) + 2
+
+
+async def test_an_iterator_that_steps_read_in_turn_is_compared_once(local):
+    @workflow
+    async def main():
+        numbers = iter(range(2))
+        found = [await asyncio.to_thread(next, numbers, None) for _ in range(4)]
+        await local.do("end")
+        return found
+
+    assert await local.resumed(main) == [0, 1, None, None]
+
+
+@workflow
+async def with_time_and_chance(local, way, number):
+    started = time.time()
+    deadline, request = started + 60, uuid.uuid4().hex
+
+    def is_in_time():
+        return time.time() < deadline and number
+
+    with tempfile.TemporaryDirectory(prefix="scratch") as folder:
+        ways = {
+            "clock": is_in_time,
+            "chance": lambda: len(request) and number,
+            "folder": lambda: Path(folder).is_dir() and number,
+            "partial": partial(lambda path, n=number: n, Path(folder, "page")),
+        }
+        found = await asyncio.to_thread(ways[way])
+        await local.do("end")
+        return found
+
+
+@pytest.mark.parametrize("way", ["clock", "chance", "folder", "partial"])
+async def test_time_chance_and_temporary_folders_only_warn(local, way):
+    with pytest.warns(RuntimeWarning, match="comes from the clock, from chance or from a temp"):
+        assert await local.resumed(with_time_and_chance, local, way, 1) == 1
+    assert local.calls == ["end"]
+
+
+@pytest.mark.filterwarnings("ignore:.*comes from the clock")
+@pytest.mark.parametrize("way", ["clock", "chance", "folder"])
+async def test_other_data_beside_them_is_still_compared(local, way):
+    await local.run(with_time_and_chance, local, way, 1)
+    with pytest.raises(MismatchError, match="another value of `number`"):
+        await local.run(with_time_and_chance, local, way, 2)
+
+
+async def test_a_body_that_only_logs_the_time_compares_its_partials(local):
+    @workflow
+    async def main(number):
+        started = time.monotonic()
+        found = await asyncio.to_thread(partial(same, number))
+        local.did(time.monotonic() - started)
+        return found
+
+    await local.run(main, 1)
+    with pytest.raises(MismatchError, match="argument 1"):
+        await local.run(main, 2)
+
+
+async def test_the_callers_temporary_folder_and_a_namespace_only_warn(local, tmp_path):
+    @workflow
+    async def main(folder, options):
+        return await asyncio.to_thread(lambda: Path(folder).is_dir()), await use(options)
+
+    await local.run(main, tempfile.mkdtemp(dir=tmp_path), SimpleNamespace(resume=False))
+    with pytest.warns(RuntimeWarning) as warned:
+        found = await local.run(main, tempfile.mkdtemp(dir=tmp_path), SimpleNamespace(resume=True))
+    assert found == (True, "used")
+    assert "`folder`, which names a temporary" in str(warned[0].message)
+    assert "`anything`, which may be settings" in str(warned[1].message)

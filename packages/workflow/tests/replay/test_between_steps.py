@@ -45,6 +45,62 @@ async def test_a_context_manager_however_it_is_entered(local):
     assert await local.resumed(main) == ["in", "out"] * 2
 
 
+async def test_closing_a_stack_repeats_no_helper_that_was_pushed_onto_it(local):
+    @workflow
+    async def main():
+        stack, log = contextlib.AsyncExitStack(), []
+
+        async def note():
+            log.append("noted")
+
+        await stack.enter_async_context(Door(log))
+        stack.push_async_callback(note)
+        stack.push_async_callback(local.do, name="refund")
+        await stack.aclose()
+        await local.do("end")
+        return log
+
+    assert await local.resumed(main) == ["in", "noted", "out"]
+    assert local.calls == ["refund", "end"]
+
+
+class Consumer:
+    def __init__(self, messages):
+        self.messages = messages
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if not self.messages:
+            raise StopAsyncIteration
+        return self.messages.pop(0)
+
+
+@workflow
+async def consume(local, consumer):
+    found = [await anext(consumer), await anext(consumer)]
+    await local.do("end")
+    return found + [message async for message in consumer]
+
+
+async def test_a_consumer_that_goes_on_where_it_was_loses_no_message(local):
+    messages = list("abcd")
+    await local.crash("end", consume, local, Consumer(messages))
+    with pytest.warns(RuntimeWarning, match="Consumer of step 2 has not given its first item"):
+        assert await local.run(consume, local, Consumer(messages)) == list("abcd")
+    messages.append("later")
+    assert await local.run(consume, local, Consumer(messages)) == list("abcd")
+    assert messages == ["later"]
+
+
+async def test_a_consumer_that_starts_over_gives_no_message_twice(local):
+    await local.crash("end", consume, local, Consumer(list("abcd")))
+    with pytest.raises(MismatchError, match="step 3.*another value"):
+        await local.run(consume, local, Consumer(list("aXcd")))
+    assert await local.run(consume, local, Consumer(list("abcd"))) == list("abcd")
+
+
 async def test_a_generator_however_it_is_read_keeps_the_keys_of_its_effects(local):
     keys = []
 

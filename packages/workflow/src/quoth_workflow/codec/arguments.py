@@ -145,7 +145,7 @@ class Arguments:
 
 def text_of_scalars(callee: Callee, args: tuple[Any, ...]) -> str | None:
     """Return quickly the text of `Arguments` that are all short texts or integers, or else None."""
-    if not callee.is_plain or callee.defaults or len(args) != len(callee.positional):
+    if not callee.is_undecorated or callee.defaults or len(args) != len(callee.positional):
         return None
     lines = []
     for name, value in zip(callee.positional, args):  # noqa: B905

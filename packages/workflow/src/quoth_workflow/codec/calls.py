@@ -19,6 +19,8 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 body_variables: WeakKeyDictionary[CodeType, frozenset[str]] = WeakKeyDictionary()
 """For each function that is written inside a body, the body's variables that it uses."""
+steady_variables_of: WeakKeyDictionary[CodeType, frozenset[str]] = WeakKeyDictionary()
+"""For each body that gives the time or the like to a step, the variables that hold none."""
 
 
 def is_written_in_a_body(function: Any) -> bool:
@@ -39,11 +41,8 @@ class Callee:
         self.positional = [p.name for p in parameters if p.kind in _POSITIONAL]
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.returns = returns(function)
-        self.is_plain = (
-            type(function) is FunctionType
-            and "<locals>" not in function.__code__.co_qualname
-            and not vars(function)
-        )
+        self.is_undecorated = type(function) is FunctionType and not vars(function)
+        self.is_plain = self.is_undecorated and "<locals>" not in function.__code__.co_qualname
         """Whether there is nothing to it but its arguments: no closure, and no decorator."""
         module, name = getattr(function, "__module__", None) or "", self.name.rpartition(".")[2]
         self.is_ordinary = not (
@@ -111,7 +110,7 @@ class Call(NamedTuple):
             simple = type(value) is type(default) and isinstance(value, str | int | float)
             if value is default or (simple and value == default):
                 named.pop(name, None)
-        runner = None if callee.is_plain else PromptRunner.of(self.function)
+        runner = None if callee.is_undecorated else PromptRunner.of(self.function)
         if runner and runner.options.session is not None:
             named.setdefault("session", runner.options.session)  # A replay repeats its changes.
         return named

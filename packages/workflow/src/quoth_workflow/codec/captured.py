@@ -6,14 +6,16 @@ a replay skips that step, so it would never be the same.
 
 import dataclasses
 import inspect
-import json
+import re
+from argparse import Namespace
 from collections import deque
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, ValuesView
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
-from types import FunctionType, MappingProxyType, MethodType
+from types import FunctionType, GeneratorType, MappingProxyType, MethodType, SimpleNamespace
 from typing import Any
 
 from pydantic import AnyUrl
@@ -21,6 +23,7 @@ from pydantic import AnyUrl
 from .arguments import Arguments, digest
 from .calls import RECEIVERS, Call, behind, body_variables, variables_of
 from .functions import maker_of, parameters_of, words_of
+from .snapshots import objects_behind
 
 _THREAD_RUNNERS = ("to_thread", "run_in_executor", "run_sync", "run_in_threadpool")
 _TEXTUAL = (Fraction, complex, AnyUrl, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
@@ -28,6 +31,9 @@ _IMMUTABLE = (str, int, float, bytes, type(None))
 # Comparing a larger value at each step would make a loop over it quadratic.
 _LARGE = 10_000
 _DEEPEST = 8
+_LATEST_ARGUMENTS = 1000
+_NAMESPACES = (SimpleNamespace, Namespace)
+_TEMPORARY_NAME = re.compile(r"[\\/]tmp[a-z0-9_]{8}\b")  # As `tempfile` makes them.
 
 
 class Captures:
@@ -35,6 +41,9 @@ class Captures:
 
     def __init__(self) -> None:
         self._ignored: dict[int, Any] = {}
+        self._given_to_skipped: deque[Any] = deque(maxlen=_LATEST_ARGUMENTS)
+        self.warned_of: set[tuple[str, str]] = set()
+        """Each workflow and label whose value has had a reason to differ."""
 
     def values(self, call: Call, arguments: Arguments, workflow: str) -> dict[str, Any]:
         """Return what the call captures, by a name that people can read."""
@@ -48,8 +57,18 @@ class Captures:
                 found.setdefault("function", function)
             for label, held in _captured_by(value, workflow, _DEEPEST, runs_thread):
                 label = label or name
-                found[f"{label} #{len(found)}" if label in found else label] = held
+                for each in self._behind_iterators(held):
+                    found[f"{label} #{len(found)}" if label in found else label] = each
         return found
+
+    def _behind_iterators(self, value: Any) -> Iterator[Any]:
+        """Yield `value`, or what it makes its items from. That counts only until a step has it."""
+        if not _is_lazy(value):
+            yield value
+        elif id(value) not in self._ignored:
+            self._ignored[id(value)] = value
+            for source in _sources_of(value):
+                yield from self._behind_iterators(source)
 
     def digests(self, values: dict[str, Any], *, again: bool = False) -> dict[str, str]:
         """Return the digest of each value that is plain data."""
@@ -61,11 +80,25 @@ class Captures:
                     self._ignored[id(value)] = value
         return digests
 
-    def skip(self, call: Call) -> None:
-        """Stop comparing the empty containers that a replayed step may have filled."""
-        for value in (*call.args, *call.kwargs.values()):
-            if isinstance(value, list | dict | set | deque) and not value:
-                self._ignored[id(value)] = value
+    def note_skipped(self, call: Call) -> None:
+        """Remember the objects that a replayed step was given, and may once have changed."""
+        given = (*call.args, *call.kwargs.values())
+        self._given_to_skipped.extend(v for v in given if not isinstance(v, _IMMUTABLE))
+
+    def reason_to_differ(self, label: str, value: Any, steady: frozenset[str] | None) -> str | None:
+        """Say why a value may differ from the one on record in a program that has not changed."""
+        if label == "function":
+            return None
+        if steady is not None and label.partition(" #")[0] not in steady:
+            return "comes from the clock, from chance or from a temporary folder"
+        if _TEMPORARY_NAME.search(_Data({}).text_of(value) or ""):
+            return "names a temporary file or folder"
+        if isinstance(value, _NAMESPACES):
+            return "may be settings or state"
+        given = list(self._given_to_skipped)
+        if not isinstance(value, _IMMUTABLE) and id(value) in objects_behind(given[::-1]):
+            return "an earlier step may have changed in a way that a replay does not repeat"
+        return None
 
     def unchanged(self, values: dict[str, Any], before: dict[str, str]) -> dict[str, str]:
         """Return the digests of the values that are as they were `before` a step."""
@@ -75,16 +108,6 @@ class Captures:
             if before.get(label, "") != after[label]:
                 self._ignored[id(value)] = value
         return {label: text for label, text in before.items() if after[label] == text}
-
-
-def changed_capture(before: str, now: str | None) -> str | None:
-    """Name a value whose digest is not the one on record."""
-    if now is None or now == before:
-        return None
-    digests = json.loads(now)
-    recorded = json.loads(before).items()
-    changed = next((label for label, text in recorded if digests.get(label, text) != text), None)
-    return changed and ("function" if changed == "function" else f"value of `{changed}`")
 
 
 class _Data(Arguments):
@@ -101,6 +124,8 @@ class _Data(Arguments):
             return self._plain(list(value))
         if isinstance(value, MappingProxyType):
             return self._plain(dict(value))
+        if isinstance(value, _NAMESPACES):
+            return self._plain(vars(value))
         if _has_field_named_call(value):
             return self._plain({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
         return super()._structure(value)
@@ -134,8 +159,8 @@ def _captured_by(
     elif is_the_work and isinstance(getattr(value, "__self__", None), PurePath | str | bytes):
         held = {"receiver": value.__self__}
     else:
-        sorts = (deque, KeysView, ValuesView, ItemsView, MappingProxyType, *_TEXTUAL)
-        if isinstance(value, sorts) or _has_field_named_call(value):
+        sorts = (deque, KeysView, ValuesView, ItemsView, MappingProxyType, *_NAMESPACES, *_TEXTUAL)
+        if isinstance(value, sorts) or _is_lazy(value) or _has_field_named_call(value):
             yield "", value
         return
     for name, item in held.items():
@@ -144,6 +169,24 @@ def _captured_by(
                 yield name, item
         elif depth:
             yield from _captured_by(item, workflow, depth - 1)
+
+
+def _is_lazy(value: Any) -> bool:
+    """Return whether `value` is a generator or one of Python's own iterators, such as `zip`."""
+    return type(value).__module__ == "builtins" and isinstance(value, Iterator)
+
+
+def _sources_of(iterator: Any) -> Iterable[Any]:
+    """Return what an iterator makes its items from, without reading any."""
+    if isinstance(iterator, GeneratorType):
+        is_new = inspect.getgeneratorstate(iterator) == inspect.GEN_CREATED
+        variables = inspect.getgeneratorlocals(iterator) if is_new else {}
+        return [variables[name] for name in sorted(variables) if name not in RECEIVERS]
+    with suppress(TypeError, RuntimeError):  # It cannot be copied, or its dictionary has changed.
+        sources: tuple[Any, ...] = iterator.__reduce__()[1]
+        # A set's order differs between processes.
+        return map(set, sources) if isinstance(iterator, type(iter(set()))) else sources
+    return ()
 
 
 def _inputs_of(function: FunctionType, workflow: str, is_the_work: bool) -> dict[str, Any]:

@@ -58,6 +58,7 @@ class Attempt:
         """Tasks of no group that run, were cut off, or have an error that was never raised."""
         self.strayed_sources: dict[int, tuple[Any, Record]] = {}
         """By `id`, the generators that have given other values than those on record."""
+        self.outside_iterators: dict[int, Any] = {}
         self.failed_items: dict[Record, int] = {}
         """The items of a `map`, and branches of a `gather`, whose errors became results."""
         self._turns: dict[int | None, list[Record]] = defaultdict(list)

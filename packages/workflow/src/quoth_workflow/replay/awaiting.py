@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import inspect
+import json
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -16,12 +18,14 @@ from quoth_inbox import Inbox
 from ..codec.arguments import Arguments
 from ..codec.calls import Call, behind, is_unstarted
 from ..codec.results import to_json
+from ..storage.tables import Record
 from . import primitives
 from .bodies import Body
 from .checkpoints import Checkpoint, checkpoint
 from .entry import BodyTask
 from .helpers import arguments_of
 from .inner_functions import inner_function, is_inner_function
+from .iterators import OutsideIterator
 from .reruns import place_in_order, run_again, run_again_as_step, wait_inside
 from .steps import RunStep
 from .timers import sleep
@@ -115,18 +119,43 @@ def perform(body: Body, call: Call) -> Awaitable[Any]:
         "call", callee.name, arguments.text, to_json(digests) if digests else None
     )
     record = step.record
+    if record.final and record.captured:
+        _check_captured(body, record, values, digests)
     if not is_plain:
         primitives.note_shared(body, arguments, record)
     if arguments.coroutines:  # They will be spent by the time that their sessions are looked for.
         call = call._replace(args=tuple(behind(each) or each for each in call.args))
     if record.final:
         discard(arguments.coroutines)
-        captures.skip(call)
+        captures.note_skipped(call)
     elif digests:
         run = partial(_run_and_compare, step, run, partial(captures.unchanged, values, digests))
     if not is_plain and is_inner_function(function):
         return inner_function(body, step, Checkpoint(run, hint, call))
     return checkpoint(body, step, Checkpoint(run, hint, call))
+
+
+def _check_captured(
+    body: Body, record: Record, values: dict[str, Any], digests: dict[str, str]
+) -> None:
+    """Stop at changed data. Only warn of a value that may differ with nobody changing it."""
+    captures = body.attempt.captures
+    for label, text in json.loads(record.captured or "{}").items():
+        if digests.get(label, text) == text:
+            continue
+        what = "function" if label == "function" else f"value of `{label}`"
+        if not (reason := captures.reason_to_differ(label, values[label], body.steady_variables)):
+            raise body.mismatch(record, f"has changed: it is given another {what}")
+        if (body.workflow, label) in captures.warned_of:
+            continue
+        captures.warned_of.add((body.workflow, label))
+        warnings.warn(
+            f"Run {body.journal.run_id!r} ({body.where()}): step {record.number}, {record.name}, "
+            f"had another {what}, which {reason}. Its recorded result is used, and later steps "
+            "get the new value. To keep the old one, have an awaited helper return it.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
 
 
 def _special_method(body: Body, call: Call) -> Special | None:
@@ -198,10 +227,10 @@ def await_again(body: Body, call: Call) -> Awaitable[Any]:
     is_body = any(isinstance(constant, ModuleType) for constant in constants) and not (
         step.record.final and step.record.entry is None
     )
-    run = partial(call.function, *call.args, **call.kwargs)
-    return run_again_as_step(
-        body, step, run, call.result_type(callee), source=source, is_body=is_body
-    )
+    run, hint = partial(call.function, *call.args, **call.kwargs), call.result_type(callee)
+    if source is not None and (outside := OutsideIterator.of(body, source, step.record)):
+        run = partial(outside.next, body, step.record, run, hint)
+    return run_again_as_step(body, step, run, hint, source=source, is_body=is_body)
 
 
 class _Positioned:

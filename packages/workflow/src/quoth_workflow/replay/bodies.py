@@ -35,6 +35,8 @@ class Body(Helper):
     coroutine: Any = None
     workflow = ""
     """The qualified name of the function."""
+    steady_variables: frozenset[str] | None = None
+    """If it gives the time or the like to a step: its variables that hold no such thing."""
     position: int | None = None
     """That of the next step, where a branch was given one when it was made."""
 
@@ -44,6 +46,7 @@ class Body(Helper):
         body = cls(parent.attempt, parent, step)
         body.entry, body.task = task.entry, task
         body.workflow = getattr(parent, "workflow", "")
+        body.steady_variables = getattr(parent, "steady_variables", None)
         if parent.entry is not task.entry:
             body.timers = ()
         return body

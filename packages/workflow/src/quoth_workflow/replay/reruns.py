@@ -9,7 +9,6 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from ..codec.arguments import Arguments, digest
@@ -191,10 +190,22 @@ def _earlier_outcome(
         if error is None and _digest_of(value) == extras["digest"]:
             return None
         raise body.mismatch(record, "ran again, and has given another value this time") from error
-    if error is None:
-        with suppress(UnstorableError):
-            if freeze(value, hint).text == record.outcome:
-                return None
+    if error is None and is_on_record(record, value, hint):
+        return None
+    return Ended(recorded_value(record, hint), None)
+
+
+def is_on_record(record: Record, value: Any, hint: Any) -> bool:
+    """Return whether `value` is the one that the step has stored."""
+    try:
+        return freeze(value, hint).text == record.outcome
+    except UnstorableError:
+        return False
+
+
+def recorded_value(record: Record, hint: Any) -> Any:
+    """Return the value that a step which runs again has stored."""
     if not record.typed:
-        return Ended(json.loads(record.outcome or ""), None)
-    return Ended(thaw(record.outcome or "", hint, extras.get("unset"), extras.get("details")), None)
+        return json.loads(record.outcome or "")
+    extras = extras_of(record)
+    return thaw(record.outcome or "", hint, extras.get("unset"), extras.get("details"))

@@ -16,7 +16,6 @@ from typing import Any, Self
 from quoth_core._internal import current_journal
 
 from ..codec.arguments import difference, digest
-from ..codec.captured import changed_capture
 from ..errors import MismatchError, WorkflowError
 from ..storage.tables import Record
 from .attempt import Attempt
@@ -137,9 +136,6 @@ class Scope:
         record = step.record
         if record.name != name or record.arguments != arguments or record.kind != kind:
             self._replace(step, kind, name, arguments)
-        before = record.captured if record.final else None
-        if before and (changed := changed_capture(before, captured)):
-            raise self.mismatch(record, f"has changed: it is given another {changed}")
         return step
 
     def _replace(self, step: RunStep, kind: str, name: str, arguments: str) -> None:

@@ -105,7 +105,7 @@ def replayed_at_once(
         if arguments.coroutines or (arguments.objects and body.attempt.made_by_bodies):
             return None
         text = arguments.text
-        body.attempt.captures.skip(call)
+        body.attempt.captures.note_skipped(call)
     position = numbering.positions + 1
     if text != record.arguments or record.path != f"{body.prefix}{position}" or is_observed():
         return None

@@ -9,15 +9,17 @@ from typing import Any
 
 from quoth_core._internal import current_journal
 
+from ..codec.calls import direct, is_written_in_a_body
 from ..codec.functions import is_of_a_library
 from . import branches, primitives
+from .awaiting import is_body_code
 from .bodies import Body
 from .timers import CancelScope, Timeout
 
 MAKES_A_TASK = {"create_task", "ensure_future", "Task"}
 
 _STARTS_A_TASK = frozenset({"create_task", "ensure_future"})
-_LIBRARIES = ("asyncio", "_asyncio", "anyio")
+_LIBRARIES = ("asyncio", "_asyncio", "anyio", "contextlib")
 _CALLABLES = (FunctionType, MethodType, BuiltinFunctionType, type)
 
 
@@ -106,6 +108,21 @@ def _pass_on(body: Body, higher_order: Any, function: Any, /, *args: Any, **kwar
     return higher_order(substitute(body, function) if makes_a_task else function, *args, **kwargs)
 
 
+def _push_callback(_: Body, push: Any, callback: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Have an exit stack's async callback count as done once `await stack.aclose()` is."""
+    call = direct(callback, args, kwargs)
+
+    async def unless_done() -> None:
+        step = getattr(current_journal.get(), "step", None)
+        if not (step and step.record.name == "AsyncExitStack.aclose" and step.record.final):
+            await callback(*args, **kwargs)
+
+    if is_body_code(call) or is_written_in_a_body(call.function):
+        return push(callback, *args, **kwargs)
+    push(unless_done)
+    return callback
+
+
 def _refuse_other_loop(body: Body, *_: Any, **__: Any) -> Any:
     raise body.refuse(
         "run_coroutine_threadsafe cannot be replayed in a workflow's own body. Move it into an "
@@ -128,6 +145,7 @@ _SUBSTITUTES: dict[str | None, Callable[..., Any]] = {
     "put_nowait": _use_queue,
     "get_nowait": _use_queue,
     "cancel": _cancel,
+    "push_async_callback": _push_callback,
     "map": _pass_on,
     "partial": _pass_on,
     "run_coroutine_threadsafe": _refuse_other_loop,

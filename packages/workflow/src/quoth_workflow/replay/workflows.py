@@ -10,7 +10,7 @@ from typing import Any
 from quoth_core._internal import ASYNC
 
 from ..codec.arguments import Arguments
-from ..codec.calls import Call, is_written_in_a_body, variables_of
+from ..codec.calls import Call, is_written_in_a_body, steady_variables_of, variables_of
 from ..codec.functions import maker_of, parameters_of
 from .bodies import Body, contain
 from .entry import BodyTask, Entry
@@ -57,6 +57,7 @@ def _wrapped_by(wrapper: Any) -> list[Any]:
 def _run_body(call: Call, code: FunctionType, inner: Body) -> Awaitable[Any]:
     if not is_written_in_a_body(code):
         inner.workflow = code.__code__.co_qualname
+    inner.steady_variables = steady_variables_of.get(code.__code__)
     inner.coroutine = code(*call.args, **call.kwargs)
     return inner.coroutine  # type: ignore[no-any-return]
 

@@ -21,9 +21,10 @@ from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ..codec.calls import body_variables
+from ..codec.calls import body_variables, steady_variables_of
 from ..storage.runs import known_patches
 from .source import definition_of, nested_code
+from .unsteady import steady_variables
 
 # Swapped for the hooks after compiling. As a constant, it is in none of the user's namespaces.
 _HOOKS = "<the workflow hooks>"
@@ -44,7 +45,7 @@ def rewritten(function: FunctionType, hooks: ModuleType) -> FunctionType:
 @lru_cache(maxsize=1024)
 def _compiled(original: CodeType, file: str, hooks: ModuleType) -> CodeType:
     definition, owner = definition_of(original)
-    definition = copy.deepcopy(definition)
+    steady, definition = steady_variables(definition), copy.deepcopy(definition)
     rewriter = _Rewriter()
     definition.body = [rewriter.visit(statement) for statement in definition.body]
     definition.decorator_list = []
@@ -67,7 +68,10 @@ def _compiled(original: CodeType, file: str, hooks: ModuleType) -> CodeType:
     bound: CodeType = _bound(code, hooks)
     for inner in nested_code(bound):
         body_variables[inner] = frozenset(inner.co_freevars) - frozenset(free)
-    return bound.replace(co_qualname=original.co_qualname)
+    bound = bound.replace(co_qualname=original.co_qualname)
+    if steady is not None:
+        steady_variables_of.update(dict.fromkeys([bound, *nested_code(bound)], steady))
+    return bound
 
 
 def _bound(constant: Any, hooks: ModuleType) -> Any:
