@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from quoth_core import prompt
 from quoth_core.testing import ScriptedProvider
 from quoth_learn import Examples, evaluate
-from quoth_learn.examples.passages import guess_passages
+from quoth_learn.examples.passages import excerpt_of, guess_passages
 
 NAMES = ["Ada", "Bo Chen", "Cy", "Dee Rao", "Eli", "Flo Ng"]
 CITIES = ["Oslo", "New York", "Lima"]
@@ -45,6 +45,37 @@ def test_the_model_is_told_the_likely_passages_and_has_the_last_word(taught):
     [request] = model.requests
     assert suggestion(request) == {"city": "San Juan", "who": "Gus"}
     assert request.schema["required"] == ["city", "who"]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "answer", "shown"),
+    [
+        (100, {"city": "Oslo", "who": "Ada"}, "Ada writes. …\nWhere to?\nOslo, please.\n…"),
+        (100, {"city": "the capital", "who": "Ada"}, None),
+        (100, {}, None),
+        (9000, {"city": "Oslo", "who": "Ada"}, "whole"),
+    ],
+)
+def test_an_example_that_does_not_fit_is_cut_to_what_its_answer_quotes(tokens, answer, shown):
+    filler = "It has been a long week. " * 50
+    letter = f"Ada writes. {filler}\nWhere to?\nOslo, please.\n{filler}".strip()
+    model = ScriptedProvider(["{}"])
+    with Examples(":memory:", "trips", embedder=False, tokens=tokens) as examples:
+        examples.add({"text": letter, "expected": answer})
+        extract.with_options(examples=examples)(f"Bo writes. {filler}", provider=model)
+        assert examples.list()[0].arguments == {"text": letter}
+    *earlier, asked = model.requests[0].messages
+    assert filler.strip() in asked.text
+    if shown:
+        assert (letter if shown == "whole" else shown) in earlier[0].text
+    else:
+        assert not earlier
+
+
+def test_of_a_repeated_value_the_place_with_the_fields_name_is_kept():
+    receipt = "Tea\n4.20\nThanks\nGrand total\n4.20\nCash\n4.20"
+    assert excerpt_of(receipt, {"grand_total": "4.20"}) == "…\nGrand total\n4.20\n…"
+    assert excerpt_of(receipt, {"due": "4.20"}) == "Tea\n4.20\n…"
 
 
 def test_an_evaluation_does_not_suggest_from_a_cases_own_answer(taught):

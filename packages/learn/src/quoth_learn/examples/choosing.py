@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
@@ -167,7 +169,7 @@ class Chooser:
         labels = [self._labels[label] for label in offered]
         return {"examples": _as_data(chosen), "labels": labels}
 
-    def _affordable(self, candidates: list[_Candidate]) -> list[_Candidate]:
+    def _affordable(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
         chosen: list[_Candidate] = []
         left = self._tokens
         for candidate in candidates:
@@ -180,7 +182,28 @@ class Chooser:
 
     def _within_budget(self, candidates: list[_Candidate]) -> list[list[Any]]:
         """Take the nearest that fit. They go last, since models follow the last turns most."""
-        return _as_data(self._affordable(candidates)[::-1])
+        nearest = candidates[: self._limit]
+        chosen = self._affordable(nearest)
+        if len(chosen) < len(nearest):
+            chosen = self._affordable(map(self._shortened, candidates))
+        return _as_data(chosen[::-1])
+
+    def _shortened(self, candidate: _Candidate) -> _Candidate:
+        """Cut an example's longest text down to what its answer quotes, if it only quotes that."""
+        from .passages import excerpt_of
+
+        example, shown, _ = candidate
+        texts = {
+            n: t for n, t in shown.variables.items() if type(t) is str and n in example.arguments
+        }
+        if not texts:
+            return candidate
+        name = max(texts, key=lambda name: len(texts[name]))
+        cut = {name: excerpt_of(texts[name], example.expected)}
+        return candidate._replace(
+            example=replace(example, arguments=example.arguments | cut),
+            shown=shown._replace(variables=shown.variables | cut),
+        )
 
 
 class _Nearest:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -16,6 +17,8 @@ import numpy as np
 from quoth_core._internal import require
 
 _WORD = re.compile(r"\d+(?:[.,:/-]\d+)*|[^\W\d]+|\S")
+_PIECE_END = re.compile(r"(?<=\n)|(?<=[.!?] )")
+_GAP = "…\n"
 _WORDS_LEARNED = 4000
 _FEWEST_EXAMPLES = 10
 _NO_FIELD = ""
@@ -52,6 +55,29 @@ def guess_passages(text: str, examples: Iterable[tuple[str, Any]]) -> dict[str, 
         found = (float((scores[places, field] + 1).sum()), passage)
         passages[names[field]] = max(found, passages.get(names[field], found))
     return {name: passage for name, (_, passage) in passages.items() if name != _NO_FIELD}
+
+
+def excerpt_of(text: str, answer: Any) -> str:
+    """Return the lines or sentences that `answer` quotes, each with the one before it.
+
+    Of a value that occurs twice, one place is kept: the first that also has the field's name.
+    An answer that is empty, or holds anything but quotations, keeps its whole text.
+    """
+    fields = _field_of_each_word(text, answer) or []
+    if not any(fields):
+        return text
+    pieces = _PIECE_END.split(text)
+    piece_of_word = [number for number, piece in enumerate(pieces) for _ in _WORD.findall(piece)]
+    best: dict[str, tuple[bool, range]] = {}
+    for field, run in groupby(zip(fields, piece_of_word, strict=True), key=itemgetter(0)):
+        numbers = [number for _, number in run]
+        place = range(max(numbers[0] - 1, 0), numbers[-1] + 1)
+        is_named = any(field.replace("_", " ").casefold() in pieces[n].casefold() for n in place)
+        if field != _NO_FIELD and (field not in best or is_named > best[field][0]):
+            best[field] = is_named, place
+    kept = {number for _, place in best.values() for number in place}
+    runs = groupby(range(len(pieces)), key=kept.__contains__)
+    return "".join("".join(pieces[n] for n in run) if keep else _GAP for keep, run in runs).strip()
 
 
 def _field_of_each_word(text: str, answer: Any) -> list[str] | None:
