@@ -70,6 +70,15 @@ I work at Lumen. | User works at Lumen
 I work as a nurse. | User works as a nurse
 
 I live in Porto. | User lives in Porto
+This week I live in Graz. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I'm living in Graz until Friday. | User is living in Graz until Friday
+
+Ich wohne in Porto. | Nutzer wohnt in Porto
+Ich wohne vorübergehend in Graz. | Nutzer wohnt vorübergehend in Graz
+
+I live in Porto. | User lives in Porto
 My sister lives in Rome. | User's sister lives in Rome
 
 I live in Porto. | User lives in Porto
@@ -128,6 +137,12 @@ Tengo un gato. | El usuario tiene un gato
 """
 
 REPLACED = """
+I live in Porto. | User lives in Porto
+I moved to Graz this week. | User moved to Graz
+
+I work at Lumen. | User works at Lumen
+This week I started at Acme. | User works at Acme
+
 I live in Porto. | User lives in Porto
 I live in Graz. | User lives in Graz
 

@@ -33,6 +33,7 @@ Cue: TypeAlias = Literal[
     "still",  # still, again
     "hedge",  # might, wants
     "time",  # yesterday
+    "for_a_while",  # temporarily, this week: what holds beside the usual value
     "past",  # went
     "many",  # likes, speaks: what can have many values
     "others",  # sister, dog: someone else, of whom there can be several

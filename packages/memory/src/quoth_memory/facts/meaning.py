@@ -23,7 +23,7 @@ from .clauses import (
     values_in,
     without_cues,
 )
-from .cues import Language
+from .cues import Cue, Language
 
 FILLERS = ("the", "user")
 # What may follow an English noun without making a compound of it: "a dog named Rex", "tea daily".
@@ -206,7 +206,7 @@ def meaning_of(
     if frame.is_attribute:
         frame = frame._replace(subject=frame.subject | _other_person(source, source_language))
 
-    def is_said(*cues: Literal["addition", "change", "hedge", "time"]) -> bool:
+    def is_said(*cues: Cue) -> bool:
         return language.has(text, *cues) or source_language.has(source, *cues)
 
     changes = is_said("change") or any(clause.ended for clause in passage.clauses)
@@ -225,6 +225,8 @@ def meaning_of(
         kind = worded
     elif is_said("addition", "hedge"):
         kind = "event" if given == "event" else "multiple"
+    elif is_said("for_a_while") and not (changes or is_said("past")):
+        kind = "multiple"
     elif changes and (frame.is_attribute or worded == "single"):
         kind = "single"
     elif given in ("multiple", "event"):
