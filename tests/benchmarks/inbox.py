@@ -19,7 +19,7 @@ from statistics import median
 
 from quoth_core._internal import SYNC, run_sync
 from quoth_inbox import Inbox
-from quoth_inbox._internal import ACTIVITY_TOPIC, SCHEMA
+from quoth_inbox._internal import SCHEMA, InboxRecords
 from quoth_store._internal import Database
 
 from .rounds import compare, timed
@@ -53,7 +53,7 @@ def ask_by_polling(connection):
 def answer(location):
     """Watches all activity, as a worker does."""
     inbox = Inbox(location)
-    with Database(location, SCHEMA).watch(ACTIVITY_TOPIC) as watch:
+    with Database(location, SCHEMA).watch(InboxRecords.TOPIC) as watch:
         while True:
             for channel, _ in inbox.pending():
                 inbox.send(channel, "yes")

@@ -16,7 +16,7 @@ from quoth import Inbox
 from quoth_core._internal import SYNC, run_sync
 from quoth_store._internal import Database, is_url
 from quoth_store.testing import location, postgres_location  # noqa: F401
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")
 
@@ -33,7 +33,7 @@ class Program:
 
     def recorded(self):
         """The effects whose success is on record."""
-        with History(self.database) as history:
+        with RunBrowser(self.database) as history:
             steps = history.steps("plan") if history.runs() else []
         results = [s.result for s in steps if s.kind in ("model", "tool") and s.state == "done"]
         effects = {result.get("text") or result.get("content") or "upload()" for result in results}
@@ -54,7 +54,7 @@ class Program:
         return code != 0
 
     def outcome(self):
-        with Inbox(self.database) as inbox, History(self.database) as history:
+        with Inbox(self.database) as inbox, RunBrowser(self.database) as history:
             requests = [(request.message, request.reply) for request in inbox.requests(None)]
             steps = sorted((step.position, step.name, step.state) for step in history.steps("plan"))
             status = history.run("plan").status

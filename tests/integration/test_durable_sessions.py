@@ -22,7 +22,7 @@ from quoth import (
 )
 from quoth.testing import ScriptedProvider, tool_call
 from quoth_store.testing import location, postgres_location  # noqa: F401
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 from quoth_workflow.jobs.suspension import Suspended, SuspendingWorkflow
 
 
@@ -85,7 +85,7 @@ async def test_an_interrupted_tool_is_on_record_and_runs_again_with_the_same_key
 
     with pytest.raises(Crash):
         await run(chat, Session(ScriptedProvider([tool_call("pay")]), [pay]))
-    with History(run.database) as history:
+    with RunBrowser(run.database) as history:
         assert [(step.name, step.state) for step in history.steps("r")][-1] == ("pay", "running")
     await run(chat, Session(ScriptedProvider([tool_call("pay"), "One.", "Two."]), [pay]))
     assert keys[0] == keys[1] != keys[2]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from quoth import Agent, Inbox, Memory, Reply, Session, Usage, Workflow, prompt, tool, workflow
 from quoth.testing import ScriptedProvider, tool_call
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 
 DRAFT = (
     "Exports now run in the background, so you can close the tab. We send a link when the file is "
@@ -113,7 +113,7 @@ async def _fill_inbox(database):
         await release("4.0", ["search"])
         with suppress(ConnectionError):
             await release("4.1", ["billing"])
-        with History(database) as history:
+        with RunBrowser(database) as history:
             third = release("4.2", ["exports", "search", "the calendar"], True)
             await until_asked(inbox, third, lambda: history.runs("waiting"))
         script = [tool_call("refund", order="A-20931", amount=149.5, notify_customer=True)]

@@ -16,7 +16,7 @@ from temporalio.service import RPCError
 
 from quoth import Inbox
 from quoth_store.testing import postgres_location, postgres_server
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 from quoth_workflow.temporal.sending import workflow_id
 
 from .temporal_program import Program
@@ -91,7 +91,7 @@ class Rig(Program):
             return connection.execute(query, values).fetchall()
 
     def info(self, run_id="r"):
-        with History(self.url) as history:
+        with RunBrowser(self.url) as history:
             return history.run(run_id)
 
     async def suspended(self, count=1):

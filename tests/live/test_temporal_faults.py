@@ -9,7 +9,7 @@ import pytest
 
 from quoth import Workflow
 from quoth.temporal import RunFailedError, TemporalError
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 
 from .temporal_program import Slogan, relay
 from .temporal_rig import *  # noqa: F403
@@ -57,7 +57,7 @@ async def test_the_same_with_a_real_model(ollama, rig):
     await rig.spawn(2)
     run = await rig.start(rig.review, "a kettle", (ollama.url, ollama.model))
     await kill_the_worker_that_prints(rig, run)
-    with History(rig.url) as history:
+    with RunBrowser(rig.url) as history:
         calls = [step for step in history.steps("r") if step.kind == "model"]
     assert len(calls) == 2
     assert rig.info().output_tokens == sum(call.output_tokens for call in calls) > 0

@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from quoth import Inbox, Workflow
 from quoth.temporal import App, RunCancelledError, RunFailedError, TemporalError
 from quoth.ui import create_app
-from quoth_workflow._internal import delete_run
+from quoth_workflow._internal import RunControl
 
 from .temporal_program import Slogan, slogan
 from .temporal_rig import *  # noqa: F403
@@ -126,7 +126,7 @@ async def test_deleting_a_run_ends_its_workflow_and_frees_its_id(rig):
     await rig.start(rig.asking)
     await rig.suspended()
     handle = await rig.handle()
-    delete_run(rig.url, "r")
+    RunControl(rig.url).delete("r")
     assert await result(await rig.start(rig.doubling, "a")) == ("a", "a")
     assert await rig.closed(handle) == "FAILED"
 

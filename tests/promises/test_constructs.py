@@ -11,7 +11,7 @@ import pytest
 from quoth import Inbox
 from quoth_store.faults import fault_hooks
 from quoth_store.testing import postgres_location
-from quoth_workflow._internal import History, fork_run
+from quoth_workflow._internal import RunBrowser, RunControl
 
 from .constructs import CONSTRUCTS, Crash, World, run
 from .opening import opened
@@ -52,7 +52,7 @@ async def test_each_resumes_from_each_of_its_effects(database, name):
 
 
 def test_they_are_listed_without_being_upgraded(file):
-    with History(file) as history:
+    with RunBrowser(file) as history:
         statuses = {found.id: found.status for found in history.runs(limit=1000)}
         assert [step.name for step in history.steps("errors done")][:2] == ["errors", "World.fail"]
     assert statuses == {run_id: "done" if "done" in run_id else "stopped" for run_id in RUNS}
@@ -62,7 +62,7 @@ def test_they_are_listed_without_being_upgraded(file):
 
 async def test_one_can_be_forked(file):
     with Inbox(file) as inbox:
-        fork = fork_run(file, "gathers done", None, "gathers again")
+        fork = RunControl(file).fork("gathers done", None, "gathers again")
         assert await run(file, fork, world := World(inbox)) == RUNS["gathers done"]["result"]
     assert [effect for effect, _ in world.effects] == ["b", "f"]
 

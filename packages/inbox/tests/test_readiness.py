@@ -4,7 +4,7 @@ import time
 import pytest
 
 from quoth_inbox import InvalidReplyError
-from quoth_inbox._internal import SCHEMA, address_exists, ready_condition, withdraw_run
+from quoth_inbox._internal import SCHEMA, InboxRecords
 from quoth_store._internal import Database
 
 
@@ -25,14 +25,18 @@ async def address(inbox):
     await asyncio.wait([asking])
 
 
+def exists(db, address):
+    return db.read_sync(lambda tx: InboxRecords(tx).has_address(address))
+
+
 def is_ready(db, address, **options):
-    condition = ready_condition("wait.address", **options)
+    condition = InboxRecords.ready_condition("wait.address", **options)
     sql = f"SELECT 1 FROM (SELECT CAST(? AS TEXT) AS address) wait WHERE {condition}"
     return bool(db.read_sync(lambda tx: tx.value(sql, address, time.time())))
 
 
 async def test_a_request_is_ready_once_it_is_answered(inbox, db, address):
-    assert db.read_sync(address_exists, address)
+    assert exists(db, address)
     assert not is_ready(db, address)
     inbox.reply(address, 3)
     assert is_ready(db, address)
@@ -40,7 +44,7 @@ async def test_a_request_is_ready_once_it_is_answered(inbox, db, address):
 
 async def test_a_channel_is_ready_while_a_message_can_be_taken(inbox, db):
     end = inbox.new_channel()
-    assert db.read_sync(address_exists, end)
+    assert exists(db, end)
     assert not is_ready(db, end) and is_ready(db, end, abandoned="TRUE")
     inbox.send(inbox.peer(end), "Hello")
     assert is_ready(db, end) and not is_ready(db, inbox.peer(end))
@@ -49,13 +53,13 @@ async def test_a_channel_is_ready_while_a_message_can_be_taken(inbox, db):
 
 
 def test_nothing_waits_at_an_unknown_address(db):
-    assert not db.read_sync(address_exists, "gone-a")
+    assert not exists(db, "gone-a")
     assert is_ready(db, "gone-a")
 
 
 def test_withdrawing_a_run_needs_no_inbox(location):
     with Database(location) as db:
-        db.write_sync(withdraw_run, "run")
+        db.write_sync(lambda tx: InboxRecords(tx).withdraw_run("run"))
         assert "quoth_requests" not in db.read_sync(lambda tx: tx.tables())
 
 

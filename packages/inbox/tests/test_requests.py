@@ -18,7 +18,7 @@ from quoth_inbox import (
     listing,
     requests,
 )
-from quoth_inbox._internal import SCHEMA, withdraw_run
+from quoth_inbox._internal import SCHEMA, InboxRecords
 from quoth_inbox.payloads import MAX_PAYLOAD_BYTES
 from quoth_store import StoreError
 from quoth_store._internal import Database
@@ -180,7 +180,7 @@ def test_a_reply_that_a_withdrawal_overtakes_is_refused(postgres_location, monke
 
     def overtake(row, channel):
         require_pending(row, channel)
-        db.write_sync(withdraw_run, "run")
+        db.write_sync(lambda tx: InboxRecords(tx).withdraw_run("run"))
 
     with Inbox(postgres_location) as inbox, Database(postgres_location, SCHEMA) as db:
         db.write_sync(requests.publish, requests.NewRequest("c", "request", None, "run", "1", None))

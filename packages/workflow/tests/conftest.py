@@ -5,7 +5,7 @@ import pytest
 from quoth_inbox import Inbox
 from quoth_store.testing import location, postgres_location, spawn  # noqa: F401
 from quoth_workflow import Workflow
-from quoth_workflow._internal import History
+from quoth_workflow._internal import RunBrowser
 
 
 class Crash(BaseException):
@@ -51,11 +51,11 @@ class World:
         return result
 
     def info(self, run_id="r"):
-        with History(self.database) as history:
+        with RunBrowser(self.database) as history:
             return history.run(run_id)
 
     def steps(self, run_id="r"):
-        with History(self.database) as history:
+        with RunBrowser(self.database) as history:
             return history.steps(run_id, limit=10_000)
 
     async def until(self, condition):
@@ -68,7 +68,7 @@ class World:
         task = asyncio.create_task(self.run(function, *args))
 
         def is_waiting():
-            with History(self.database) as history:
+            with RunBrowser(self.database) as history:
                 return any(run.owned and len(run.waits) == count for run in history.runs())
 
         await self.until(lambda: task.done() or (until() and is_waiting()))

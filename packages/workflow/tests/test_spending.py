@@ -8,7 +8,7 @@ import pytest
 
 from quoth_core import Provider, Reply, Usage, UsageLimitError, UsageLimits, prompt, track_usage
 from quoth_workflow import Workflow, workflow
-from quoth_workflow._internal import fork_run
+from quoth_workflow._internal import RunControl
 
 FIVE_CALLS = [
     UsageLimits(cost=0.5),
@@ -125,7 +125,7 @@ async def test_a_fork_counts_only_the_calls_that_it_keeps(tmp_path):
         fourth = calls.fetchall()[3][0]
     job.model, job.limits = Model(), UsageLimits(cost=0.5)
     with pytest.raises(UsageLimitError):
-        await job.attempt(tmp_path / "db", fork_run(tmp_path / "db", "r", fourth))
+        await job.attempt(tmp_path / "db", RunControl(tmp_path / "db").fork("r", fourth))
     assert job.model.paid == 2
 
 

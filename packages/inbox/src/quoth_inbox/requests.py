@@ -15,7 +15,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from quoth_store._internal import Row, Transaction
 
 from .errors import AlreadyAnsweredError, InboxError, RequestWithdrawnError, UnknownChannelError
-from .payloads import encode, same_json
+from .payloads import same_json
+from .reply_schema import ReplySchema
 from .tables import ACTIVITY_TOPIC, REQUESTS
 from .words import words_of_request
 
@@ -66,15 +67,7 @@ class InboxRequest:
 
     def check_reply(self, reply: Any) -> None:
         """Raise `InvalidReplyError` if a reply does not fit the schema. Nothing is sent."""
-        check_reply(reply, self.schema, self.channel)
-
-
-def check_reply(reply: Any, schema: dict[str, Any] | None, channel: str = "") -> None:
-    """Raise `InvalidReplyError` if there is a schema, and it rules the reply out."""
-    if schema is not None:
-        from .validation import check_against_schema  # jsonschema is slow to import.
-
-        check_against_schema(json.loads(encode(reply)), schema, channel)
+        ReplySchema(self.schema).check(reply, self.channel)
 
 
 class NewRequest(NamedTuple):
@@ -193,16 +186,6 @@ def withdraw(tx: Transaction, channel: str) -> None:
     if row["status"] != "withdrawn":
         _require_pending(row, channel)
         _update(tx, channel, "pending", status="withdrawn", closed_at=time.time())
-
-
-def withdraw_run(tx: Transaction, run_id: str, address: str | None = None) -> None:
-    """Withdraw a run's pending requests, or the one at `address`, if the database has an inbox."""
-    if "quoth_requests" not in tx.tables():
-        return
-    closing = f"UPDATE quoth_requests SET status = 'withdrawn', closed_at = ? WHERE {IS_PENDING}"
-    which = "run_id = ? AND channel = coalesce(?, channel)"
-    closed = tx.tuples(f"{closing} AND {which} RETURNING channel", time.time(), run_id, address)
-    tx.wake(ACTIVITY_TOPIC, *(channel for (channel,) in closed))
 
 
 def prune(tx: Transaction, before: float, pending: bool) -> int:

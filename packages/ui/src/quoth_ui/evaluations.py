@@ -1,7 +1,7 @@
 """The pages of evaluations: scores over time, one report, and two side by side."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from starlette.exceptions import HTTPException
@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from quoth_core import InputError
-from quoth_store._internal import Database
 
 from .attachments import attachment_response, with_attachments
 from .charts import Chart
@@ -20,17 +19,18 @@ from .site import site_of
 
 if TYPE_CHECKING:
     from quoth_learn import Report, Reports
+    from quoth_learn._internal import LearnBrowser
 
 _NAMES_PER_PAGE = 20
 _POINTS_OF_A_SMALL_CHART = 20
 
 
-def open_database(request: Request) -> Database:
+def open_browser(request: Request) -> "closing[LearnBrowser]":
     """Open the database for one page, since learn's tables may appear at any time."""
     need("learn", "The package that reads evaluations and examples")
-    from quoth_learn._internal import SCHEMA
+    from quoth_learn._internal import LearnBrowser
 
-    return Database(site_of(request).location, SCHEMA, readonly=True)
+    return closing(LearnBrowser(site_of(request).location))
 
 
 @contextmanager
@@ -52,10 +52,8 @@ def listing(request: Request) -> Response:
             raise HTTPException(404, "There are no such reports. They may have been pruned.")
         page = {"name": name, "reports": found, "chart": Chart(found), "last": last}
         return render(request, "scores.html", **page)
-    with open_database(request) as db, _open_reports(request) as reports:
-        from quoth_learn._internal import report_names
-
-        rows = db.read_sync(report_names, request.query_params.get("after"), _NAMES_PER_PAGE + 1)
+    with open_browser(request) as browser, _open_reports(request) as reports:
+        rows = browser.report_names(request.query_params.get("after"), _NAMES_PER_PAGE + 1)
         names, last_name = split_page(rows, _NAMES_PER_PAGE)
         latest = [reports.list(name, limit=_POINTS_OF_A_SMALL_CHART) for name in names]
     charts = [Chart(found) for found in latest if found]

@@ -1,6 +1,5 @@
 """The pages of examples, on which they are read, corrected and removed."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,10 +11,10 @@ from starlette.responses import Response
 
 from quoth_core import ArgumentError, InputError
 from quoth_inbox import InboxError, InvalidReplyError
-from quoth_inbox._internal import check_reply
+from quoth_inbox._internal import ReplySchema
 
 from .attachments import attachment_response, with_attachments
-from .evaluations import open_database
+from .evaluations import open_browser
 from .fields import Path, schema_like
 from .forms import Form
 from .inputs import Submission, query_number, query_text, read_form
@@ -34,11 +33,10 @@ def _which(request: Request) -> dict[str, Any]:
 def _open_examples(request: Request) -> Iterator["Examples"]:
     """Open the set that the query names. Where it may be changed, that also takes in reviews."""
     site, which = site_of(request), _which(request)
-    with open_database(request) as db:
+    with open_browser(request) as browser:
         from quoth_learn import Examples
-        from quoth_learn._internal import SetName, read_set
 
-        if not db.read_sync(read_set, SetName(which["name"], which["owner"] or "")):
+        if not browser.has_set(**which):
             raise HTTPException(404, "There are no examples of that name and owner.")
     with Examples(site.location, **which, readonly=not site.allow_changes) as examples:
         yield examples
@@ -59,11 +57,9 @@ def listing(request: Request) -> Response:
 
 def _sets(request: Request) -> Response:
     query = request.query_params
-    with open_database(request) as db:
-        from quoth_learn._internal import SetName, list_sets
-
-        after = SetName(query.get("after", ""), query.get("owner", ""))
-        sets, last = split_page(db.read_sync(list_sets, after, PAGE_SIZE + 1, MAX_COUNT + 1))
+    with open_browser(request) as browser:
+        after = query.get("after", ""), query.get("owner", "")
+        sets, last = split_page(browser.sets(after, PAGE_SIZE + 1, MAX_COUNT + 1))
     return render(request, "example_sets.html", sets=sets, last=last and last[0])
 
 
@@ -115,17 +111,13 @@ def _example(request: Request, examples: "Examples") -> "Example":
 
 def _answer_schema(request: Request) -> dict[str, Any] | None:
     """Return the schema of the function that last used the set, if one has."""
-    from quoth_learn._internal import SetName, read_set
-
-    which = _which(request)
-    with open_database(request) as db:
-        known = db.read_sync(read_set, SetName(which["name"], which["owner"] or "")) or {}
-    return json.loads(known.get("answer_schema") or "{}") or None
+    with open_browser(request) as browser:
+        return browser.answer_schema(**_which(request))
 
 
 def _problems(answer: Any, schema: dict[str, Any] | None) -> list[tuple[Path, str]]:
     try:
-        check_reply(answer, schema)
+        ReplySchema(schema).check(answer)
     except InvalidReplyError as error:
         return list(error.problems)
     except InboxError as error:
@@ -135,13 +127,11 @@ def _problems(answer: Any, schema: dict[str, Any] | None) -> list[tuple[Path, st
 
 def _form(request: Request, example: "Example", typed: Submission | None) -> Form:
     """Build the form for an answer. Until the function's type is known, the answers stand in."""
-    from quoth_learn._internal import SetName, labels_in_use
-
     schema, which = _answer_schema(request) or schema_like(example.expected), _which(request)
     is_text = schema == {"type": "string"} and isinstance(example.expected, str)
     if is_text and "free" not in request.query_params:
-        with open_database(request) as db:
-            labels = db.read_sync(labels_in_use, SetName(which["name"], which["owner"] or ""))
+        with open_browser(request) as browser:
+            labels = browser.labels(**which)
         if labels:
             schema = {"enum": sorted({example.expected, *labels}, key=str)}
     form = Form(schema, example.expected, typed)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
-from quoth_inbox._internal import HAS_DEFAULT, RULES
+from quoth_inbox._internal import ReplySchema
 
 from .wording import json_text, label
 
@@ -55,7 +55,7 @@ class Field:
     @property
     def has_hidden_default(self) -> bool:
         """Whether the program fills it in if it is left blank, with a value that is not known."""
-        return HAS_DEFAULT in self.schema
+        return ReplySchema(self.schema).has_hidden_default
 
     @property
     def unsigned(self) -> bool:
@@ -69,7 +69,7 @@ class Field:
         if self.schema.get("format") == "uri":  # Pydantic limits every link to 2,083 characters.
             return ""
         is_decimal = self.schema.get("format") == "decimal"
-        limits = self.schema | self.schema.get(RULES, {}) if is_decimal else self.schema
+        limits = self.schema | ReplySchema(self.schema).rules if is_decimal else self.schema
         return ", ".join(words.format(limits[key]) for key, words in _LIMITS if key in limits)
 
     def walk(self) -> Iterator["Field"]:

@@ -28,22 +28,23 @@ async def change(request: Request) -> Response:
 
 
 def _change(request: Request, typed: Submission) -> Response:
-    location, action = site_of(request).location, query_choice(request, "action", _ACTIONS)
+    action = query_choice(request, "action", _ACTIONS)
     with open_runs(request) as browser:
         run = browser.run(query_text(request, "id"))
     from quoth_workflow import WorkflowError
-    from quoth_workflow._internal import cancel_run, fork_run, retry_run, start_fork
+    from quoth_workflow._internal import RunControl
 
+    control = RunControl(site_of(request).location)
     # The form names the fork, so that sending it twice cannot start two.
     shown = typed.get("as", "").strip() if action == "fork" else run.id
     try:
         if action == "fork":
-            fork_run(location, run.id, query_number(request, "step"), shown)
+            control.fork(run.id, query_number(request, "step"), shown)
             if run.entry:
-                start_fork(location, shown)
-        elif action == "cancel" and not cancel_run(location, run.id):
+                control.start_fork(shown)
+        elif action == "cancel" and not control.cancel(run.id):
             return _page(request, shown, "The run is already done.")
-        elif action == "retry" and not retry_run(location, run.id):
+        elif action == "retry" and not control.retry(run.id):
             return _page(request, shown, "Only a run that has failed can be tried again.")
     except WorkflowError as error:
         return _page(request, shown, str(error))

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from quoth_inbox import InboxRequest, UnknownChannelError
 from quoth_inbox._internal import SCHEMA as INBOX
-from quoth_inbox._internal import is_ready
+from quoth_inbox._internal import InboxRecords
 from quoth_store._internal import Database
 
 from .attachments import attachment_response, with_attachments
@@ -56,7 +56,9 @@ class Waits:
         self._inbox = site_of(request).inbox
         channels = {s.channel for run in runs if not run.owned for s in run.waits if s.channel}
         with Database(site_of(request).location, INBOX, readonly=True) as db:
-            self._ready = db.read_sync(lambda tx: {c for c in channels if is_ready(tx, c)})
+            self._ready = db.read_sync(
+                lambda tx: {c for c in channels if InboxRecords(tx).is_ready(c)}
+            )
 
     def is_over(self, step: "StepInfo") -> bool:
         """Return whether a waiting step has its answer, or its time has come."""

@@ -14,7 +14,7 @@ from quoth_workflow import (
     set_progress,
     workflow,
 )
-from quoth_workflow._internal import fork_run, prune_runs, start_fork
+from quoth_workflow._internal import RunControl
 
 
 def squaring(rig, failures=0):
@@ -87,7 +87,7 @@ async def test_cancelling_a_run_cancels_the_open_runs_under_it(rig):
     run = await rig.start(branch, 2)
     await rig.in_state("done")
     await rig.until(lambda: rig.calls and rig.inbox.pending())
-    assert prune_runs(rig.location, 0) == []  # The parent may yet ask for that result.
+    assert RunControl(rig.location).prune(0) == []  # The parent may yet ask for that result.
     await run.cancel()
     await rig.until(lambda: "leaf interrupted" in rig.calls)
     assert [info.status for info in rig.app.runs()] == ["cancelled", "done", "cancelled"]
@@ -106,7 +106,7 @@ async def test_a_fork_keeps_the_children_that_it_does_not_redo(rig):
 
     await rig.work()
     kept, redone = await rig.result(await rig.start(parent))
-    start_fork(rig.location, fork_run(rig.location, "r", 3, "fork"))
+    RunControl(rig.location).start_fork(RunControl(rig.location).fork("r", 3, "fork"))
     first, second = await rig.result(rig.app.run(parent, "fork"))
     assert (first, second != redone, sorted(rig.calls)) == (kept, True, [1, 2, 2])
 

@@ -16,7 +16,7 @@ from quoth_store import DatabaseUnavailableError
 from quoth_store import database as store
 from quoth_store._internal import Database
 from quoth_workflow import workflow
-from quoth_workflow._internal import SCHEMA, History, retry_run
+from quoth_workflow._internal import SCHEMA, RunBrowser, RunControl
 from quoth_workflow.embedded import worker
 from quoth_workflow.jobs import crashes
 from quoth_workflow.jobs import table as jobs
@@ -124,7 +124,7 @@ class Site:
         """The results by run, once it is sure that each ended once and no step ran again."""
         for recorded, position in self._known:
             assert recorded.isdisjoint(self.effects()[position:])
-        with History(self.path) as history:
+        with RunBrowser(self.path) as history:
             runs = history.runs(limit=1000, results=True)
         assert sorted(self.sql("SELECT run_id FROM endings")) == sorted(run.id for run in runs)
         return {run.id if run.parent is None else "child": run.result for run in runs}
@@ -217,7 +217,7 @@ def test_a_run_that_keeps_killing_its_worker_is_set_aside_and_no_other_is(site):
     """).wait()
     deaths = list(itertools.islice(iter(lambda: site.run().wait(), 0), 20))
     assert deaths == [-signal.SIGKILL] * 5
-    with History(site.path) as history:
+    with RunBrowser(site.path) as history:
         [failed] = history.runs("failed")
     assert failed.id == "fatal"
     assert (
@@ -225,7 +225,7 @@ def test_a_run_that_keeps_killing_its_worker_is_set_aside_and_no_other_is(site):
     )
     assert all(site.results()[name] for name in "abc")
     site.path.with_name("quoth.db.mended").touch()
-    assert retry_run(site.path, "fatal")
+    assert RunControl(site.path).retry("fatal")
     assert site.run("with app.worker(): assert app.run(fatal, 'fatal').result_sync(60)").wait() == 0
     assert site.effects().count("before the end") == 1
 

@@ -8,7 +8,7 @@ from quoth_core import CredentialsError
 from quoth_inbox._internal import SCHEMA as INBOX
 from quoth_store._internal import copy_database
 from quoth_workflow import RunFailedError, workflow
-from quoth_workflow._internal import SCHEMA, History
+from quoth_workflow._internal import SCHEMA, RunBrowser
 
 
 def define(rig):
@@ -61,5 +61,5 @@ async def test_open_runs_go_on_after_a_copy_with_no_further_call(on_a_file, rig)
         assert await rig.result(rig.app.run(order, name)) == f"{name} last"
     steps = [call for call in old.calls + rig.calls if not call.startswith("held")]
     assert sorted(steps) == sorted(f"{name} {step}" for name in names for step in ("first", "last"))
-    with History(rig.location) as new, History(old.location) as file:
+    with RunBrowser(rig.location) as new, RunBrowser(old.location) as file:
         assert new.schedules() == file.schedules() != []

@@ -26,7 +26,7 @@ from quoth_workflow import (
     set_progress,
     workflow,
 )
-from quoth_workflow._internal import cancel_run, delete_run, fork_run, retry_run, start_fork
+from quoth_workflow._internal import RunControl
 from quoth_workflow.jobs import crashes
 from quoth_workflow.jobs import table as jobs
 from quoth_workflow.storage.journal import RunJournal
@@ -226,7 +226,7 @@ async def test_a_mismatch_fails_at_once_and_a_fork_goes_on_under_a_new_version(r
     assert "tried again" not in caplog.text
     await rig.stop()
 
-    start_fork(rig.location, fork := fork_run(rig.location, "r", 3))
+    RunControl(rig.location).start_fork(fork := RunControl(rig.location).fork("r", 3))
     assert [info.id for info in rig.app.runs("queued")] == [fork]
     await rig.work(release(rig.new_app(), "new", 2))
     assert await rig.result(rig.app.run("edit", fork)) == "end"
@@ -253,7 +253,7 @@ async def test_cancelling_interrupts_a_step_and_needs_no_worker(rig):
     run = await rig.start(relay)
     await rig.until(lambda: "middle" in rig.calls)
     with pytest.raises(RunBusyError):
-        delete_run(rig.location, "r")
+        RunControl(rig.location).delete("r")
     assert await run.cancel()
     assert await rig.result(await rig.start(double, "next", id="next"))
     assert rig.calls == ["first", "middle", "middle interrupted", "next"]
@@ -266,11 +266,11 @@ async def test_the_database_alone_is_enough_to_retry_and_to_cancel(rig):
     failing, held = await rig.start(stumble), await rig.start(relay, id="held")
     with pytest.raises(RunFailedError):
         await rig.result(failing)
-    assert retry_run(rig.location, "r")
+    assert RunControl(rig.location).retry("r")
     assert await rig.result(failing) == "after"
-    assert not retry_run(rig.location, "r")
+    assert not RunControl(rig.location).retry("r")
     await rig.until(lambda: "middle" in rig.calls)
-    assert cancel_run(rig.location, held.id)
+    assert RunControl(rig.location).cancel(held.id)
     await rig.until(lambda: "middle interrupted" in rig.calls)
 
 
@@ -306,7 +306,7 @@ async def test_a_deleted_run_frees_its_id(rig):
     await rig.work()
     waiter = asyncio.create_task(rig.result(await rig.start(ask)))
     await rig.in_state("waiting")
-    delete_run(rig.location, "r")
+    RunControl(rig.location).delete("r")
     with pytest.raises(RunNotFoundError):
         await waiter
     assert await rig.result(await rig.start(double, "a")) == ("a", "a")

@@ -10,7 +10,7 @@ import pytest
 from quoth_core import QuothError
 from quoth_store._internal import Database
 from quoth_workflow import App
-from quoth_workflow._internal import SCHEMA, History, cancel_run
+from quoth_workflow._internal import SCHEMA, RunBrowser, RunControl
 from quoth_workflow.jobs import schedules, worker
 from quoth_workflow.jobs.table import EMBEDDED
 
@@ -78,7 +78,7 @@ async def test_each_time_starts_one_run_across_workers_and_a_restart(rig):
 
 async def test_a_schedule_that_the_app_no_longer_has_is_removed(rig):
     def stored():
-        with History(rig.location) as history:
+        with RunBrowser(rig.location) as history:
             return [(each.name, each.cron, each.next_time) for each in history.schedules()]
 
     rig.app.schedule(rig.app.entry(report), "0 0 1 1 *", name="new year")
@@ -145,7 +145,7 @@ def test_all_the_times_of_a_long_outage_are_made_up(calendar):
 def test_a_time_that_comes_while_the_last_run_is_open(calendar, overlap, hours):
     calendar.start("01-01T00:30", "0 * * * *", overlap=overlap)
     calendar.look("01-01T01:00", "01-01T02:00")
-    cancel_run(calendar.path, "report@2030-01-01T01:00:00Z")
+    RunControl(calendar.path).cancel("report@2030-01-01T01:00:00Z")
     calendar.look("01-01T02:30", "01-01T03:00")
     assert calendar.started() == [f"01-01T0{hour}:00" for hour in hours]
 

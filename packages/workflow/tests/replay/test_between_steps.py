@@ -10,7 +10,7 @@ import sqlite3
 import pytest
 
 from quoth_workflow import MismatchError, WorkflowError, idempotency_key, workflow
-from quoth_workflow._internal import fork_run
+from quoth_workflow._internal import RunControl
 
 
 def turns_of(database):
@@ -481,4 +481,4 @@ async def test_waiting_for_what_a_replayed_helper_did_in_memory_is_an_error_and_
     await local.crash("end", main)
     with pytest.raises(WorkflowError, match="step 2, fill, did to its Queue.*--from 2"):
         await local.run(main)
-    assert await local.run(main, run_id=fork_run(local.database, "r", 2)) == "job"
+    assert await local.run(main, run_id=RunControl(local.database).fork("r", 2)) == "job"

@@ -7,7 +7,7 @@ import pytest
 from quoth_core import RateLimitError, prompt
 from quoth_core.testing import ScriptedProvider
 from quoth_workflow import WorkflowError, idempotency_key, workflow
-from quoth_workflow._internal import fork_run
+from quoth_workflow._internal import RunControl
 
 
 @prompt
@@ -31,7 +31,7 @@ class Service:
 
     async def fork_and_run(self, main):
         self.busy, self.world.calls = set(), []
-        fork = fork_run(self.world.database, "r", None)
+        fork = RunControl(self.world.database).fork("r", None)
         result = await self.world.run(main, run_id=fork)
         assert await self.world.run(main, run_id=fork) == result
         assert (self.world.info(fork).status, self.world.info(fork).failed_items) == ("done", 0)
@@ -88,7 +88,7 @@ async def test_a_failure_that_the_body_got_over_by_trying_again_is_not_redone(lo
 
     await local.run(main)
     with pytest.raises(WorkflowError, match="No step of the run 'r' has failed"):
-        fork_run(local.database, "r", None)
+        RunControl(local.database).fork("r", None)
 
 
 @pytest.mark.parametrize("in_helper", [False, True])
@@ -139,5 +139,5 @@ async def test_tasks_whose_errors_were_never_raised_count_and_are_redone_under_t
 
     assert await local.run(main) == 2
     assert (local.info().status, local.info().failed_items) == ("partial", 1)
-    assert await local.run(main, run_id=fork_run(local.database, "r", None)) == 3
+    assert await local.run(main, run_id=RunControl(local.database).fork("r", None)) == 3
     assert keys[3:] == keys[:1]

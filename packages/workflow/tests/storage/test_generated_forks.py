@@ -11,7 +11,7 @@ import textwrap
 import pytest
 
 from quoth_workflow import workflow
-from quoth_workflow._internal import fork_run
+from quoth_workflow._internal import RunControl
 
 SEEDS = range(int(os.environ.get("QUOTH_TEST_BODIES", "15")))
 
@@ -119,7 +119,7 @@ async def test_a_fork_of_a_generated_body_comes_to_the_same_result(local, seed):
     assert await local.run(main, "") == expected
     has_failed = any(step.error for step in local.steps())
     for step in [chance.choice(local.steps()).number, *[None] * has_failed]:
-        fork = fork_run(local.database, "r", step)
+        fork = RunControl(local.database).fork("r", step)
         kept = local.steps("r" if step is None else fork)
         known, local.calls = {step.result for step in kept if step.kind == "call"}, []
         assert await local.run(main, "", run_id=fork) == expected

@@ -7,7 +7,7 @@ from quoth_core import Reply, Usage, prompt
 from quoth_core.testing import ScriptedProvider
 from quoth_store.faults import fault_hooks
 from quoth_workflow import Workflow, WorkflowError, workflow
-from quoth_workflow._internal import History, delete_run, fork_run, prune_runs
+from quoth_workflow._internal import RunBrowser, RunControl
 
 
 @workflow
@@ -57,7 +57,7 @@ async def test_pages_and_statuses(world, inbox):
     with pytest.raises(ValueError):
         await world.run(world.fail, "a", run_id="failed")
     await world.stop_when_waiting(1, asks, inbox)
-    with History(world.database) as history, Workflow(world.database, run_id="running"):
+    with RunBrowser(world.database) as history, Workflow(world.database, run_id="running"):
         pages = [history.runs(limit=4), history.runs(after="stopped", limit=4)]
         assert [[run.id for run in page] for page in pages] == [
             ["running", "r", "failed", "stopped"],
@@ -103,7 +103,7 @@ async def test_a_fork_redoes_a_step_and_what_follows_it(world, step, redone):
     expected = await world.run(tree, world, version=1)
     before = world.steps()
     world.calls.clear()
-    assert fork_run(world.database, "r", number_of(world, step)) == "r-fork-1"
+    assert RunControl(world.database).fork("r", number_of(world, step)) == "r-fork-1"
     assert await world.run(tree, world, run_id="r-fork-1", version=2) == expected
     assert "".join(sorted(world.calls)) == redone
     assert (world.info("r-fork-1").forked_from, world.steps()) == ("r", before)
@@ -127,7 +127,7 @@ async def test_a_fork_from_any_step_comes_to_the_same_result(local):
 
     expected = await local.run(main)
     for step in local.steps():
-        fork = fork_run(local.database, "r", step.number)
+        fork = RunControl(local.database).fork("r", step.number)
         assert await local.run(main, run_id=fork) == expected
         assert local.info(fork).output_tokens == 4
 
@@ -136,7 +136,7 @@ async def test_a_fork_asks_its_own_question(world, inbox):
     await world.stop_when_waiting(1, asks, inbox)
     inbox.send(inbox.pending()[0][0], "no")
     assert await world.run(asks, inbox) == "no"
-    fork_run(world.database, "r", 2, "again")
+    RunControl(world.database).fork("r", 2, "again")
     task = asyncio.create_task(world.run(asks, inbox, run_id="again"))
     [(channel, _)] = await world.until(inbox.pending)
     inbox.send(channel, "yes")
@@ -146,14 +146,14 @@ async def test_a_fork_asks_its_own_question(world, inbox):
 async def test_a_fork_needs_a_step_and_a_free_id(world):
     await world.run(each, world, "a")
     with pytest.raises(WorkflowError, match="has no step 9"):
-        fork_run(world.database, "r", 9)
+        RunControl(world.database).fork("r", 9)
     with pytest.raises(WorkflowError, match="already a run 'earlier'"):
-        fork_run(world.database, "r", 1, "earlier")
+        RunControl(world.database).fork("r", 1, "earlier")
 
 
 async def test_deleting_withdraws_requests_and_frees_the_id(world, inbox):
     await world.stop_when_waiting(1, asks, inbox)
-    delete_run(world.database, "r")
+    RunControl(world.database).delete("r")
     assert inbox.pending() == []
     await world.stop_when_waiting(1, asks, inbox)
     assert len(inbox.pending()) == 1
@@ -173,14 +173,14 @@ async def test_pruning_spares_a_run_that_began_long_ago_and_was_killed_just_now(
             await local.run(each, local, "abc")
     finally:
         fault_hooks.remove(hook)
-    assert prune_runs(local.database, 3600, unfinished=True) == []
+    assert RunControl(local.database).prune(3600, unfinished=True) == []
 
 
 async def test_pruning_spares_what_is_recent_unfinished_or_owned(world):
     await world.crash("a", each, world, "a")
-    assert prune_runs(world.database, 3600, unfinished=True) == []
+    assert RunControl(world.database).prune(3600, unfinished=True) == []
     with Workflow(world.database, run_id="owned"):
-        assert prune_runs(world.database, 0) == ["earlier"]
-        assert prune_runs(world.database, 0, unfinished=True) == ["r"]
+        assert RunControl(world.database).prune(0) == ["earlier"]
+        assert RunControl(world.database).prune(0, unfinished=True) == ["r"]
         with pytest.raises(WorkflowError, match="Another owner"):
-            delete_run(world.database, "owned")
+            RunControl(world.database).delete("owned")

@@ -12,7 +12,7 @@ from quoth_core.testing import ScriptedProvider
 from quoth_inbox import Inbox
 from quoth_store._internal import Database
 from quoth_workflow import Workflow, workflow
-from quoth_workflow._internal import RunBrowser, delete_run, fork_run
+from quoth_workflow._internal import RunBrowser, RunControl
 from quoth_workflow.storage import work_time
 from quoth_workflow.storage.tables import Record
 
@@ -45,10 +45,10 @@ def test_any_requests_are_read_back_as_sent_also_after_a_resume_and_in_a_fork(lo
     send(location, requests[:15])
     send(location, requests)
     assert list(map(texts, calls_of(location))) == requests
-    fork_run(location, "r", 21, "fork")
-    delete_run(location, "r")
+    RunControl(location).fork("r", 21, "fork")
+    RunControl(location).delete("r")
     assert list(map(texts, calls_of(location, "fork")[:20])) == requests[:20]
-    delete_run(location, "fork")
+    RunControl(location).delete("fork")
     with Database(location) as db:
         assert not db.read_sync(lambda tx: tx.value("SELECT count(*) FROM quoth_sent_messages"))
 

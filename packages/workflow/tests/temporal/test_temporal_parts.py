@@ -7,7 +7,7 @@ import pytest
 from quoth_core import QuothError
 from quoth_inbox import Inbox
 from quoth_store._internal import Database
-from quoth_workflow._internal import SCHEMA, delete_run
+from quoth_workflow._internal import SCHEMA, RunControl
 
 pytest.importorskip("temporalio")
 
@@ -108,7 +108,7 @@ async def test_a_wait_at_a_channel_is_over_when_receiving_would_end(db, postgres
         assert [taken("other"), taken(), taken()] == [[], ["sent"], []]
         delivery.release()
         assert taken() == ["leased"]
-        delete_run(postgres_location, "deleted")
+        RunControl(postgres_location).delete("deleted")
         assert taken() == ["deleted"]
         inbox.prune(0, pending=True)
         assert taken() == ["empty"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from quoth_core import InputError, PromptTooLongError, Provider, Reply
 from quoth_core._internal import as_matched
-from quoth_learn._internal import Candidate, Search, Trial, rewritten
+from quoth_learn._internal import Search, Trial, rewritten
 from quoth_memory import BudgetError
 
 from ..profile import Demo, Guidance, Profile, TaskName
@@ -151,11 +151,11 @@ class _Job:
         guidance: Guidance = getattr(self.start, self.task)
         return guidance
 
-    def first_candidate(self) -> Candidate:
+    def first_candidate(self) -> dict[str, str]:
         demos = {"demos": json.dumps(list(range(len(self._own.demos))))} if self.parts.demos else {}
         return demos | {"instructions": self.start.instructions(self.task)}
 
-    def profile_of(self, candidate: Candidate) -> Profile:
+    def profile_of(self, candidate: dict[str, str]) -> Profile:
         first, changes = self.first_candidate(), dict[str, object]()
         if candidate["instructions"] != first["instructions"]:
             changes["instructions"] = candidate["instructions"]
@@ -166,7 +166,7 @@ class _Job:
             return self.start
         return self.start.model_copy(update={self.task: self._own.model_copy(update=changes)})
 
-    def propose(self, candidate: Candidate, name: str, failures: list[Trial]) -> str | None:
+    def propose(self, candidate: dict[str, str], name: str, failures: list[Trial]) -> str | None:
         if name == "instructions":
             return rewritten(self.teacher, candidate[name], failures, "Use under 80 words.")
         # Demos of tools always stay, since the cases may not test them.
@@ -175,7 +175,9 @@ class _Job:
         count = min(self.random.randint(2, _MOST_ADDED), len(pool))
         return json.dumps(kept + self.random.sample(range(len(own), len(own) + len(pool)), count))
 
-    def trials(self, candidate: Candidate, cases: list[Case], title: str = "Trying") -> list[Trial]:
+    def trials(
+        self, candidate: dict[str, str], cases: list[Case], title: str = "Trying"
+    ) -> list[Trial]:
         profile, trials = self.profile_of(candidate), []
         for number, case in enumerate(cases, 1):
             self.on_case(f"{title}: case {number} of {len(cases)}")
@@ -186,7 +188,7 @@ class _Job:
             )
         return trials
 
-    def scores(self, title: str, candidate: Candidate) -> Scores:
+    def scores(self, title: str, candidate: dict[str, str]) -> Scores:
         searched, held_out = (
             {
                 case.id: trial

@@ -11,16 +11,7 @@ from quoth_core import InputError
 from quoth_core._internal import escape_controls, format_cost
 from quoth_inbox import Inbox, UnknownChannelError
 from quoth_workflow import RunInfo, StepInfo
-from quoth_workflow._internal import (
-    History,
-    Status,
-    cancel_run,
-    delete_run,
-    fork_run,
-    prune_runs,
-    retry_run,
-    start_fork,
-)
+from quoth_workflow._internal import RunBrowser, RunControl, Status
 
 from .apps import AppTarget, load_app
 from .storage import Db, Json, Limit, OlderThan, local_time, seconds, short
@@ -78,7 +69,7 @@ def start(
 @app.command()
 def cancel(run_id: RunId, db: Db, to_json: Json = False) -> None:
     """End an app's run and its children for good, and withdraw their requests."""
-    is_cancelled = cancel_run(db, run_id)
+    is_cancelled = RunControl(db).cancel(run_id)
     if to_json:
         say_json({"id": run_id, "cancelled": is_cancelled})
     else:
@@ -88,7 +79,7 @@ def cancel(run_id: RunId, db: Db, to_json: Json = False) -> None:
 @app.command()
 def retry(run_id: RunId, db: Db, to_json: Json = False) -> None:
     """Queue an app's failed run again. It goes on from its recorded steps."""
-    is_queued = retry_run(db, run_id)
+    is_queued = RunControl(db).retry(run_id)
     if to_json:
         say_json({"id": run_id, "queued": is_queued})
     else:
@@ -107,7 +98,7 @@ def list_runs(
     to_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    with History(db) as history:
+    with RunBrowser(db) as history:
         found = history.runs(
             status,
             entry=entry,
@@ -140,7 +131,7 @@ def show(
     to_json: Json = False,
 ) -> None:
     """Show what a run waits for, and each step's time, result, tokens and cost."""
-    with History(db) as history:
+    with RunBrowser(db) as history:
         run, found = history.run(run_id), history.steps(run_id, after=after, limit=limit + 1)
     page = found[:limit]
     if to_json:
@@ -193,9 +184,9 @@ def fork(
     """Copy a run, so that its program redoes a part of it. Prints the new id."""
     if failed == (step is not None):
         raise typer.BadParameter("Give either --from STEP or --failed.")
-    forked = fork_run(db, run_id, step, new_id)
+    forked = RunControl(db).fork(run_id, step, new_id)
     if queue:
-        start_fork(db, forked)
+        RunControl(db).start_fork(forked)
     if to_json:
         say_json({"id": forked})
     else:
@@ -207,7 +198,7 @@ def fork(
 @app.command()
 def delete(run_id: RunId, db: Db, to_json: Json = False) -> None:
     """Delete a run that no process is working on, and withdraw its open requests."""
-    delete_run(db, run_id)
+    RunControl(db).delete(run_id)
     _say_deleted([run_id], to_json)
 
 
@@ -221,7 +212,7 @@ def prune(
     to_json: Json = False,
 ) -> None:
     """Delete the runs that were done or cancelled long ago."""
-    _say_deleted(prune_runs(db, seconds(older_than), unfinished=unfinished), to_json)
+    _say_deleted(RunControl(db).prune(seconds(older_than), unfinished=unfinished), to_json)
 
 
 def _inputs(text: str, pairs: list[str]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, fields, replace
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from quoth_inbox._internal import withdraw_run
+from quoth_inbox._internal import InboxRecords
 from quoth_store._internal import Transaction
 
 from ..codec.arguments import difference
@@ -253,7 +253,7 @@ def begin_anew(tx: Transaction, job: Job, inputs: Inputs) -> None:
     """Give a run other inputs, no steps, and idempotency keys that it has not used before."""
     unanswered = "SELECT channel FROM quoth_steps WHERE run = ? AND state <> 'done'"
     for (address,) in tx.tuples(f"{unanswered} AND channel IS NOT NULL", job.token):
-        withdraw_run(tx, job.run_id, address)
+        InboxRecords(tx).withdraw_run(job.run_id, address)
     delete_steps(tx, job.token)
     update_run(
         tx,

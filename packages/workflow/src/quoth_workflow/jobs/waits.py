@@ -1,6 +1,6 @@
 """The addresses at which suspended runs wait: those of requests, channels and other runs."""
 
-from quoth_inbox._internal import address_exists, ready_condition
+from quoth_inbox._internal import InboxRecords
 from quoth_store._internal import Transaction
 
 from ..errors import WorkflowError
@@ -10,7 +10,7 @@ from .table import Job
 
 _RUN_IS_DELETED = "NOT EXISTS (SELECT 1 FROM quoth_jobs WHERE token = wait.token)"
 
-IS_OVER = f"""{ready_condition("wait.channel", abandoned=_RUN_IS_DELETED)}
+IS_OVER = f"""{InboxRecords.ready_condition("wait.channel", abandoned=_RUN_IS_DELETED)}
     AND NOT EXISTS (SELECT 1 FROM quoth_jobs
         WHERE token = substr(wait.channel, {len(RESULT_OF) + 1}) AND ended IS NULL)"""
 """SQL that holds for a row `wait` whose run can go on. Its one placeholder is the time."""
@@ -19,7 +19,10 @@ IS_OVER = f"""{ready_condition("wait.channel", abandoned=_RUN_IS_DELETED)}
 def suspend(tx: Transaction, job: Job, channels: list[str], until: float | None) -> None:
     """Have a job woken at a time, or when one of `channels` is ready, as it may be already."""
     for channel in channels:
-        if not (address_exists(tx, channel) or jobs.by_token(tx, channel.removeprefix(RESULT_OF))):
+        if not (
+            InboxRecords(tx).has_address(channel)
+            or jobs.by_token(tx, channel.removeprefix(RESULT_OF))
+        ):
             raise WorkflowError(
                 f"The run {job.run_id!r} waits at {channel}, which is not in its own database, so "
                 "nothing could wake it. Give the Inbox, and any other App, this App's database."

@@ -5,16 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
-from quoth_store._internal import Database, Location, Row, Transaction
+from quoth_store._internal import Database, Row, Transaction
 
 from ..errors import RunNotFoundError, WorkflowError
 from .journal import RunJournal
-from .runs import add_run, check_run_id, find_run
+from .runs import add_run, find_run
 from .sent import copy_messages
 from .spending import recount, run_columns
 from .tables import (
     CONTAINERS,
-    SCHEMA,
     UNMATCHED,
     Record,
     extras_of,
@@ -25,14 +24,12 @@ from .tables import (
 )
 
 
-def fork_run(database: Location, run_id: str, step: int | None, new_id: str | None = None) -> str:
+def fork_run(db: Database, run_id: str, step: int | None, new_id: str | None = None) -> str:
     """Copy a run, and return the new run's id.
 
     With the number of a `step`, the copy redoes that step and what follows it, and keeps parallel
     branches. With None it redoes only the steps that failed, and those whose arguments then differ.
     """
-    if new_id is not None:
-        check_run_id(new_id)
 
     def read(tx: Transaction) -> tuple[Row, list[Record]]:
         source = find_run(tx, run_id)
@@ -48,11 +45,10 @@ def fork_run(database: Location, run_id: str, step: int | None, new_id: str | No
         copy_messages(tx, source["token"], row["token"])
         return name
 
-    with Database(database, SCHEMA, create=False) as db:
-        source, records = db.read_sync(read)
-        kept = _without_failed(run_id, records) if step is None else _before(run_id, records, step)
-        totals = run_columns(recount(kept))
-        forked: str = db.write_sync(write, point="workflow.fork")
+    source, records = db.read_sync(read)
+    kept = _without_failed(run_id, records) if step is None else _before(run_id, records, step)
+    totals = run_columns(recount(kept))
+    forked: str = db.write_sync(write, point="workflow.fork")
     return forked
 
 

@@ -5,26 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from quoth_core._internal import SYNC, run_sync
-from quoth_inbox._internal import withdraw_run
-from quoth_store._internal import Database, Location, OwnerLock, Transaction
+from quoth_inbox._internal import InboxRecords
+from quoth_store._internal import Database, OwnerLock, Transaction
 
 from ..errors import RunBusyError, RunNotFoundError
 from .job_tables import ON_A_WORKER, QUEUE_TOPIC, RESULT_OF
 from .runs import find_run, own
-from .tables import SCHEMA, delete_steps
+from .tables import delete_steps
 
 _IS_NEEDED = """SELECT 1 FROM quoth_jobs job LEFT JOIN quoth_jobs parent
     ON parent.run_id = job.parent WHERE job.run_id = ?
     AND (job.ended IS NULL OR parent.state NOT IN ('done', 'cancelled'))"""
 
 
-def delete_run(database: Location, run_id: str) -> None:
-    """Delete a run that nobody is working on, and withdraw its requests in this database."""
-    with Database(database, SCHEMA, create=False) as db:
-        _delete(db, run_id)
-
-
-def prune_runs(database: Location, older_than: float, *, unfinished: bool = False) -> list[str]:
+def prune_runs(db: Database, older_than: float, *, unfinished: bool = False) -> list[str]:
     """Delete the runs that were done or cancelled that many seconds ago, and give their ids.
 
     A child stays while its parent may yet ask for its result. With `unfinished`, every run of that
@@ -36,20 +30,21 @@ def prune_runs(database: Location, older_than: float, *, unfinished: bool = Fals
         else "updated < ? AND status IN ('done', 'partial', 'cancelled')"
     )
     before, deleted = time.time() - older_than, []
-    with Database(database, SCHEMA, create=False) as db:
-        rows = db.read_sync(lambda tx: tx.tuples(f"SELECT id FROM quoth_runs WHERE {old}", before))
-        for (run_id,) in rows:
-            try:
-                if _delete(db, run_id, before, keep_needed=not unfinished):
-                    deleted.append(run_id)
-            except (RunBusyError, RunNotFoundError):
-                continue
+    rows = db.read_sync(lambda tx: tx.tuples(f"SELECT id FROM quoth_runs WHERE {old}", before))
+    for (run_id,) in rows:
+        try:
+            if delete_run(db, run_id, before, keep_needed=not unfinished):
+                deleted.append(run_id)
+        except (RunBusyError, RunNotFoundError):
+            continue
     return deleted
 
 
-def _delete(
+def delete_run(
     db: Database, run_id: str, before: float | None = None, keep_needed: bool = False
 ) -> bool:
+    """Delete a run, unless it changed after `before` or is to be kept. Return whether it went."""
+
     def delete(tx: Transaction) -> bool:
         row = find_run(tx, run_id)
         # It may have been resumed just now. A step that is committed alone does not set `updated`.
@@ -66,7 +61,7 @@ def _delete(
         tx.wake(RESULT_OF + row["token"], QUEUE_TOPIC)
         delete_steps(tx, row["token"])
         tx.execute("DELETE FROM quoth_runs WHERE id = ?", run_id)
-        withdraw_run(tx, run_id)
+        InboxRecords(tx).withdraw_run(run_id)
         return True
 
     with _owning(db, run_id) as owner_lock:

@@ -11,7 +11,7 @@ import time
 from temporalio.service import RPCError, RPCStatusCode
 
 from quoth_core._internal import ASYNC
-from quoth_inbox._internal import ACTIVITY_TOPIC
+from quoth_inbox._internal import InboxRecords
 from quoth_store._internal import Transaction
 
 from ..jobs import table as jobs
@@ -92,5 +92,5 @@ async def wake_runs(place: Workplace, sender: Sender, queue: str) -> None:
         await asyncio.sleep(rest)
         return _IDLE
 
-    with db.watch(ACTIVITY_TOPIC, jobs.QUEUE_TOPIC, poll_interval=_IDLE) as watch:
+    with db.watch(InboxRecords.TOPIC, jobs.QUEUE_TOPIC, poll_interval=_IDLE) as watch:
         await repeat(place, watch, look, "wake waiting runs")
