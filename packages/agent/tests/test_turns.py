@@ -139,7 +139,7 @@ def test_the_turn_goes_on_without_the_embedder_and_the_index_catches_up(agent, m
 
 
 def test_any_failure_of_recall_leaves_the_answer(agent, model, monkeypatch):
-    monkeypatch.setattr("quoth_agent.parts.searcher_of", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("quoth_agent.parts.DrivenMemory", lambda *_, **__: 1 / 0)
     result = agent(model()).ask("Hi")
     assert result["answer"] == "Noted."
     assert result["receipt"]["fallbacks"] == ["Recall failed: ZeroDivisionError: division by zero"]

@@ -14,7 +14,7 @@ import quoth_tools
 from quoth_core import QuothError
 from quoth_core.testing import ScriptedProvider
 from quoth_tools import Tool, ToolError, prepare_tools, tool
-from quoth_tools._internal import as_sync
+from quoth_tools._internal import Toolbox
 
 
 class Trip(BaseModel):
@@ -316,10 +316,13 @@ def test_a_sync_program_can_run_async_tools_on_its_own_loop():
 
     plain = tool(double)
     with asyncio.Runner() as runner:
-        assert as_sync(plain, runner.run) is plain
-        assert as_sync(tool(Documents(a="")), runner.run).invoke({"key": "a"}) == "true"
+        assert Toolbox({"it": plain}).as_sync(runner.run)["it"] is plain
+        assert (
+            Toolbox({"it": tool(Documents(a=""))}).as_sync(runner.run)["it"].invoke({"key": "a"})
+            == "true"
+        )
         with pytest.raises(ToolError, match="timed out"):
-            as_sync(tool(wait, timeout=0.01), runner.run).invoke()
+            Toolbox({"it": tool(wait, timeout=0.01)}).as_sync(runner.run)["it"].invoke()
 
 
 @pytest.mark.parametrize("options", [{"timeout": 0}, {"max_output": 0}])

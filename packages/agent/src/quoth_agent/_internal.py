@@ -3,16 +3,7 @@
 from .optimizer.cases import read_cases
 from .optimizer.search import optimize
 from .parts import ContextMode, ExtractMode
-from .pauses import LastTurn
 from .serving import ServedConversation
 from .tables import SCHEMA
 
-__all__ = [
-    "SCHEMA",
-    "ContextMode",
-    "ExtractMode",
-    "LastTurn",
-    "ServedConversation",
-    "optimize",
-    "read_cases",
-]
+__all__ = ["SCHEMA", "ContextMode", "ExtractMode", "ServedConversation", "optimize", "read_cases"]

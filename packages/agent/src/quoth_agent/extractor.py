@@ -9,7 +9,7 @@ from contextvars import copy_context
 
 from quoth_core import JournalError, Request
 from quoth_core._internal import ASYNC, SYNC, Driver, current_journal, run_sync
-from quoth_memory._internal import FactExtractor, describe_error
+from quoth_memory._internal import DrivenMemory, describe_error
 from quoth_memory.types import Extraction
 from quoth_store import StoreError
 
@@ -42,10 +42,9 @@ class ExtractionScheduler:
     ) -> Extraction:
         """Extract now from the scope or one session, and raise any error."""
         parts = self._parts
-        extractor = FactExtractor(
-            parts.db, parts.session_key.scope, parts.prompts.briefing("extractor")
-        )
-        return await extractor.extract(driver, parts.budgeted_model(prefix), session_id, batches)
+        model, instructions = parts.budgeted_model(prefix), parts.prompts.briefing("extractor")
+        memory = DrivenMemory(driver, parts.memory)
+        return await memory.extract(model, instructions, session_id, batches)
 
     async def within_turn(self, driver: Driver, prefix: Request | None) -> None:
         """Extract from the turn that has just been answered."""
@@ -55,8 +54,7 @@ class ExtractionScheduler:
 
     async def after_turn(self, driver: Driver, prefix: Request | None) -> None:
         """Start on a batch in the background, if there is one and none is under way."""
-        parts = self._parts
-        if not await FactExtractor(parts.db, parts.session_key.scope).has_full_batch(driver):
+        if not await DrivenMemory(driver, self._parts.memory).has_full_batch():
             return
         with self._starting:
             if not self._ended.done():

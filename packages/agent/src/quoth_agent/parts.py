@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from quoth_core import Approver, Provider, Reply, Request
 from quoth_core._internal import Driver, exchange
 from quoth_memory import Memory
-from quoth_memory._internal import BudgetedModel, ScopeRecords, searcher_of
+from quoth_memory._internal import BudgetedModel, DrivenMemory, ScopeRecords
 from quoth_memory.types import Hits
 from quoth_store._internal import Database
 
@@ -57,10 +57,6 @@ class AgentParts:
         self, driver: Driver, question: str, question_id: int, prefix: Request | None
     ) -> Hits:
         """Search the scope for lines that bear on a question, other than the question itself."""
-        return await searcher_of(self.memory).recall(
-            driver,
-            question,
-            self.budgeted_model(prefix),
-            exclude=[question_id],
-            rewrite_instructions=self.prompts.briefing("rewriter"),
-        )
+        model, instructions = self.budgeted_model(prefix), self.prompts.briefing("rewriter")
+        memory = DrivenMemory(driver, self.memory)
+        return await memory.recall(question, model, instructions, exclude=[question_id])

@@ -16,7 +16,7 @@ from quoth_core import AsyncStream, Decision, InputError, Message
 from quoth_core._internal import ASYNC, EmbedderChoice, emit
 from quoth_memory import Memory
 from quoth_memory._internal import SCHEMA as MEMORY_SCHEMA
-from quoth_memory._internal import EmbedderChooser, default_store
+from quoth_memory._internal import SharedMemories
 from quoth_memory.types import VectorStore
 from quoth_session import (
     ApprovalPendingError,
@@ -24,7 +24,9 @@ from quoth_session import (
     RunEvent,
     RunFinished,
     RunPaused,
+    Session,
 )
+from quoth_session._internal import ChatState
 from quoth_store import ClaimError
 from quoth_store._internal import Database, Location
 
@@ -70,12 +72,10 @@ class ServedAgent:
                 parts, db=owned.enter_context(Database(location, MEMORY_SCHEMA, SCHEMA))
             )
         self._parts, self._own_scope = parts, options.scope or "default"
-        self._chooser = EmbedderChooser(options.embedder)
-        owned.callback(self._chooser.close)
-        if (store := options.vector_store) is None:
-            store = default_store(parts.db, options.vector_path)
-            owned.callback(getattr(store, "close", lambda: None))
-        self._store = store
+        self._memories = SharedMemories(
+            parts.db, options.embedder, options.vector_path, options.vector_store
+        )
+        owned.callback(self._memories.close)
         self._scopes: OrderedDict[str, tuple[Memory, ExtractionScheduler]] = OrderedDict()
         owned.callback(self._stop_extracting)
 
@@ -95,14 +95,7 @@ class ServedAgent:
 
     def _open_scope(self, key: SessionKey) -> tuple[Memory, ExtractionScheduler]:
         parts = self._parts
-        memory = Memory(
-            parts.db,
-            key.scope,
-            self._chooser,  # type: ignore[arg-type]
-            vector_store=self._store,
-            retrieval=parts.memory.retrieval,
-            provider=parts.provider,
-        )
+        memory = self._memories.open(key.scope, parts.memory.retrieval, parts.provider)
         return memory, ExtractionScheduler(replace(parts, memory=memory, session_key=key))
 
     def _stop_extracting(self) -> None:
@@ -116,6 +109,7 @@ class ServedConversation:
 
     parts: AgentParts
     extractor: ExtractionScheduler
+    _last_turn: LastTurn | None = None
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
@@ -136,9 +130,18 @@ class ServedConversation:
         finally:
             await db.release_owner_lock(ASYNC, lock)
 
-    async def last_turn(self) -> LastTurn | None:
+    async def state(self) -> ChatState:
         """Read the latest question, and what has come of it."""
-        return await self.parts.db.read(ASYNC, read_last_turn, self.parts.session_key)
+        parts = self.parts
+        turn = self._last_turn = await parts.db.read(ASYNC, read_last_turn, parts.session_key)
+        if turn is None:
+            return ChatState()
+        paused = ChatState.of(Session.from_dict(turn.snapshot)) if turn.snapshot else ChatState()
+        return paused._replace(
+            last_question=turn.question,
+            is_answered=turn.answer is not None,
+            has_approver=parts.approve is not None,
+        )
 
     async def messages(self) -> list[Message]:
         """Return the latest questions and answers."""
@@ -155,9 +158,11 @@ class ServedConversation:
         return AsyncStream(lambda: self._run(message, history, Served()))
 
     def go_on(
-        self, turn: LastTurn, history: Sequence[Message], decisions: Sequence[Decision]
+        self, history: Sequence[Message], decisions: Sequence[Decision]
     ) -> AsyncStream[RunEvent, Any]:
-        """Take the latest turn to its end. One that has ended gives its answer again."""
+        """Take the turn that `state` read to its end. One that has ended gives its answer again."""
+        turn = self._last_turn
+        assert turn
         if turn.answer is not None:
             return AsyncStream(lambda: emit(RunFinished(Answer(turn.answer or ""))))
         # A turn that was cut short after it did something stays on record, and is asked anew.

@@ -455,11 +455,6 @@ class Memory:
         return f"Memory({self._db.name!r}, scope={self.scope!r})"
 
 
-def searcher_of(memory: Memory) -> Searcher:
-    """Return a memory's searcher, for a package that brings its own driver, model and budget."""
-    return memory._searcher
-
-
 def _checked_parts(
     question: str, system: str, history: Sequence[StoredMessage | Message], tools: Tools | None
 ) -> PromptParts:

@@ -7,7 +7,8 @@ from quoth_core import Message, ProviderError, Reply, Request
 from quoth_core._internal import SYNC, run_sync
 from quoth_core.testing import RecordedProvider, ScriptedProvider
 from quoth_memory import Budget
-from quoth_memory._internal import BudgetedModel, FactExtractor, TokenCounter
+from quoth_memory._internal import BudgetedModel, TokenCounter
+from quoth_memory.facts.extracting import FactExtractor
 from quoth_memory.types import Extraction
 
 PORTO = ("I live in Porto", "User lives in Porto", "home")

@@ -7,13 +7,13 @@ from starlette.concurrency import run_in_threadpool
 
 from quoth_core import Decision, Message, TruncatedError, without_reasoning
 from quoth_session import Conversations, RunEvent, Session, TextDelta
-from quoth_session._internal import ChatState, HistoryRepeatedError, SessionChecks, read_state
+from quoth_session._internal import ChatState, HistoryRepeatedError, SessionChecks
 
 from .failures import bad_request
 from .turns import OnEvent, Outcome, follow
 
 if TYPE_CHECKING:
-    from quoth_agent._internal import LastTurn, ServedConversation
+    from quoth_agent._internal import ServedConversation
 
 _SHOWN_TURNS = 100
 
@@ -31,7 +31,7 @@ class SessionChat:
 
     async def state(self) -> ChatState:
         """Read where the conversation stands."""
-        state = await run_in_threadpool(read_state, self._session)
+        state = await run_in_threadpool(ChatState.of, self._session)
         self._has_begun = state.last_question is not None
         return state
 
@@ -82,19 +82,10 @@ class AgentChat:
 
     def __init__(self, conversation: "ServedConversation") -> None:
         self._conversation = conversation
-        self._last_turn: LastTurn | None = None
 
     async def state(self) -> ChatState:
         """Read where the conversation stands."""
-        turn = self._last_turn = await self._conversation.last_turn()
-        if turn is None:
-            return ChatState()
-        paused = read_state(Session.from_dict(turn.snapshot)) if turn.snapshot else ChatState()
-        return paused._replace(
-            last_question=turn.question,
-            is_answered=turn.answer is not None,
-            has_approver=self._conversation.parts.approve is not None,
-        )
+        return await self._conversation.state()
 
     async def problem_with(self, question: str) -> str | None:
         """Return None, since only a session has a check."""
@@ -112,9 +103,7 @@ class AgentChat:
         self, decisions: Sequence[Decision], history: Sequence[Message], on_event: OnEvent
     ) -> Outcome:
         """Take the last turn to its end, or give the answer that it has."""
-        assert self._last_turn
-        stream = self._conversation.go_on(self._last_turn, history, decisions)
-        return await self._run(stream, on_event)
+        return await self._run(self._conversation.go_on(history, decisions), on_event)
 
     async def _run(self, stream: Any, on_event: OnEvent) -> Outcome:
         outcome = await follow(stream, on_event)

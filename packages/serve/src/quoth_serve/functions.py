@@ -20,11 +20,10 @@ from quoth_core import (
     ReasoningDelta,
     UnsupportedModeError,
 )
-from quoth_core._internal import ASYNC, PromptRunner
+from quoth_core._internal import PromptRunner
 from quoth_session import TextDelta
 from quoth_session._internal import ChatState
-from quoth_tools import Tool
-from quoth_tools._internal import Options, TargetError, target_of
+from quoth_tools._internal import CheckedFunction
 
 from .failures import bad_request, without_secrets
 from .pacing import Pacer
@@ -49,8 +48,8 @@ class ServedFunction:
             )
         self._runner = runner
         self._resources = {} if runner.options.provider is not None else {"provider": provider}
-        self._target = target_of(Tool(function))
-        self.spec = self._target.spec
+        self._function = CheckedFunction(function)
+        self.spec = self._function.spec
         # A decorator around the function, or the object of a method, must not be bypassed.
         is_bare = inspect.isfunction(function) and vars(function)["__wrapped__"] is runner.function
         self._async_runner = _as_async(runner) if is_bare else None
@@ -77,10 +76,7 @@ class ServedFunction:
 
     async def call(self, arguments: dict[str, Any], on_event: OnEvent | None = None) -> Any:
         """Return the function's result. `on_event` gets the text and reasoning as they come."""
-        try:
-            checked = self._target.check(arguments, Options()) | self._resources
-        except TargetError as error:
-            raise bad_request(without_secrets(f"{self.name}: {error.args[0]:.1000}")) from None
+        checked = self._function.check(arguments, self._refusal) | self._resources
         if self._async_runner:
             try:
                 return await self._run(self._async_runner, checked, on_event)
@@ -88,7 +84,10 @@ class ServedFunction:
                 if self._runner.driver.is_async:
                     raise
                 self._async_runner = None  # Its provider has only sync methods.
-        return await self._target.run(ASYNC, checked, Options(in_thread=True))
+        return await self._function.call(checked)
+
+    def _refusal(self, problem: str) -> Exception:
+        return bad_request(without_secrets(f"{self.name}: {problem:.1000}"))
 
     async def _run(
         self, runner: PromptRunner, arguments: dict[str, Any], on_event: OnEvent | None

@@ -15,7 +15,7 @@ import time
 from collections.abc import Sequence
 
 from quoth_core import Message
-from quoth_session._internal import Key, find_number
+from quoth_session._internal import ConversationReference
 from quoth_store._internal import Transaction
 
 _COMPARED = 16  # Questions. A bound, so that a late turn costs what an early one does.
@@ -72,14 +72,18 @@ class History:
         return conversation
 
     def finish(
-        self, tx: Transaction, conversation: str, answer: str | None, key: Key | None
+        self,
+        tx: Transaction,
+        conversation: str,
+        answer: str | None,
+        stored: ConversationReference | None,
     ) -> None:
         """Record the answer that the client got, or with None that the turn was cut short.
 
-        `key` is that of the stored conversation, if a session took the turn.
+        `stored` is the stored conversation, if a session took the turn.
         """
-        number = find_number(tx, key) if key else None
-        if key and number is None:  # Nothing was stored, or it has just been deleted.
+        number = stored.number(tx) if stored else None
+        if stored and number is None:  # Nothing was stored, or it has just been deleted.
             tx.execute("DELETE FROM quoth_serve_histories WHERE conversation = ?", conversation)
             return
         tx.execute(

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from quoth_core import ArgumentError, Message
 from quoth_session import Conversations, Session
 from quoth_session._internal import SCHEMA as SESSION_SCHEMA
-from quoth_session._internal import Key, rewriting_tool_errors
+from quoth_session._internal import ConversationReference, rewriting_tool_errors
 from quoth_store._internal import Database, Location
 from quoth_tools._internal import injecting
 
@@ -123,14 +123,14 @@ class Service:
         try:
             yield trace
         finally:
-            key = Key(owner, _stored_id(name, trace.conversation))
+            stored = ConversationReference(owner, _stored_id(name, trace.conversation))
             await run_in_threadpool(
                 write,
                 history.finish,
                 trace.conversation,
                 trace.answer,
-                key if self.catalog.factories[name].makes_sessions else None,
-                lock=key.name,  # So that the conversation is not deleted meanwhile.
+                stored if self.catalog.factories[name].makes_sessions else None,
+                lock=stored.lock,  # So that the conversation is not deleted meanwhile.
                 point="serve.finish",
             )
 

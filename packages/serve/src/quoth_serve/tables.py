@@ -1,6 +1,6 @@
 """Defines the table by which a resent history is traced to its conversation. It holds no text."""
 
-from quoth_session._internal import REFERENCES_CONVERSATION
+from quoth_session._internal import ConversationReference
 from quoth_store._internal import Schema, Transaction
 
 
@@ -10,7 +10,7 @@ def create_tables(tx: Transaction) -> None:
         f"""CREATE TABLE quoth_serve_histories (
             conversation TEXT PRIMARY KEY, last_question TEXT NOT NULL, questions TEXT NOT NULL,
             asked BIGINT NOT NULL, answer TEXT NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
-            stored_as BIGINT {REFERENCES_CONVERSATION})""",
+            stored_as BIGINT {ConversationReference.FOREIGN_KEY})""",
         """CREATE INDEX quoth_serve_histories_by_conversation
             ON quoth_serve_histories (stored_as, updated_at)""",
         """CREATE INDEX quoth_serve_histories_by_end

@@ -4,20 +4,17 @@ from .calling import rewriting_tool_errors
 from .errors import HistoryRepeatedError
 from .loop import LoopOptions
 from .prompts import RESUME
-from .records import Key
-from .serving import ChatState, SessionChecks, read_state
-from .storage.tables import REFERENCES_CONVERSATION, SCHEMA, find_number
+from .serving import ChatState, SessionChecks
+from .storage.references import ConversationReference
+from .storage.tables import SCHEMA
 
 __all__ = [
-    "REFERENCES_CONVERSATION",
     "RESUME",
     "SCHEMA",
     "ChatState",
+    "ConversationReference",
     "HistoryRepeatedError",
-    "Key",
     "LoopOptions",
     "SessionChecks",
-    "find_number",
-    "read_state",
     "rewriting_tool_errors",
 ]

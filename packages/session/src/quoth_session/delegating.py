@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Coroutine, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from quoth_core import Provider, Usage
 from quoth_core._internal import Driver
 from quoth_tools import Tool
-from quoth_tools._internal import Options, Target, target_of, within_timeout
+from quoth_tools._internal import DrivenTarget
 
 Ask: TypeAlias = Callable[[Driver, str, bool], Coroutine[Any, Any, Any]]
 
@@ -34,20 +34,13 @@ def _takes_a_task(task: str) -> None:
     """
 
 
-class Delegate(Target):
+class Delegate(DrivenTarget):
     """What a session's tool runs: `ask(driver, task, in_thread)`, under the caller's driver."""
 
     def __init__(self, name: str, description: str, ask: Ask, tools: Iterable[Tool]) -> None:
-        self._parameters = target_of(Tool(_takes_a_task, name))
-        self.spec, self._ask = self._parameters.spec, ask
-        self.spec.description = description
-        self.is_async = any(target_of(tool).is_async for tool in tools)
+        super().__init__(name, description, _takes_a_task, tools)
+        self._ask = ask
 
-    def check(self, arguments: dict[str, Any], options: Options) -> dict[str, Any]:
-        """Require the task, as text."""
-        return self._parameters.check(arguments, replace(options, validate=True))
-
-    async def run(self, driver: Driver, arguments: dict[str, Any], options: Options) -> Any:
+    async def call(self, driver: Driver, arguments: dict[str, Any], in_thread: bool) -> Any:
         """Take the task to its answer, in a new conversation."""
-        asking = self._ask(driver, arguments["task"], options.in_thread)
-        return await within_timeout(driver, asking, options.timeout)
+        return await self._ask(driver, arguments["task"], in_thread)

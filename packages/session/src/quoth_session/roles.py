@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from quoth_core import ToolSpec
 from quoth_core._internal import Driver
 from quoth_tools import Tool
-from quoth_tools._internal import Options, RunBlocks, Target, Toolbox, target_of, tool_for
+from quoth_tools._internal import DrivenTarget, RunBlocks, Toolbox
 
 from .errors import SessionError
 from .settings import Prepare, Settings
@@ -35,8 +34,8 @@ class Role:
     @cached_property
     def hand_overs(self) -> dict[str, "HandOver"]:
         """The tools that hand the conversation to another session, by name."""
-        targets = {name: target_of(tool) for name, tool in self.toolbox.tools.items()}
-        return {name: each for name, each in targets.items() if isinstance(each, HandOver)}
+        targets = {name: HandOver.behind(tool) for name, tool in self.toolbox.tools.items()}
+        return {name: each for name, each in targets.items() if each}
 
     def after(self, name: str) -> "Role":
         """Return the role that the hand-over tool of this name leads to."""
@@ -70,23 +69,18 @@ class Role:
                 self.after(name).check_tools(driver)
 
 
-class HandOver(Target):
+class HandOver(DrivenTarget):
     """What a hand-over tool runs. The loop sees its result, and goes on in the role `to`."""
 
     def __init__(self, name: str, description: str, to: Role | None) -> None:
-        self.spec = ToolSpec(name, description, {"type": "object", "properties": {}})
+        super().__init__(name, description)
         self.to = to
 
-    def check(self, arguments: dict[str, Any], options: Options) -> dict[str, Any]:
-        """Take no arguments. Small models pass some all the same, which does no harm."""
-        return {}
-
-    async def run(self, driver: Driver, arguments: dict[str, Any], options: Options) -> Any:
+    async def call(self, driver: Driver, arguments: dict[str, Any], in_thread: bool) -> Any:
         """Return what the next role's model reads as the call's result."""
         return "The conversation has been handed to you. Go on from the user's last message."
 
 
-_HAND_BACK_TOOL = tool_for(
-    HandOver(HAND_BACK, "Hand the conversation back, if the user needs what you cannot do.", None),
-    {},
-)
+_HAND_BACK_TOOL = HandOver(
+    HAND_BACK, "Hand the conversation back, if the user needs what you cannot do.", None
+).as_tool()

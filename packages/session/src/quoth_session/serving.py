@@ -1,6 +1,6 @@
 """What a server asks a session before a run, to decide what a request means."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from quoth_core import ApprovalRequest
 from quoth_core._internal import ASYNC
@@ -19,19 +19,19 @@ class ChatState(NamedTuple):
     has_decisions: bool = False
     """Whether other calls have been decided on since the last question."""
 
-
-def read_state(session: Session) -> ChatState:
-    """Return where a session's conversation stands. It blocks while a stored one is read."""
-    conversation = session._conversation
-    log = conversation.log = conversation.latest_log()
-    asked = (each for each in reversed(log.entries) if each.type == "asked")
-    return ChatState(
-        last_question=next((each.message.text for each in asked if not each.is_retry), None),
-        is_answered=log.answer is not None or not log.entries,
-        waiting=tuple(log.approvals),
-        has_approver=conversation.role.settings.approve is not None,
-        has_decisions=bool(log.decisions),
-    )
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        """Return where a session's conversation stands. It blocks while a stored one is read."""
+        conversation = session._conversation
+        log = conversation.log = conversation.latest_log()
+        asked = (each for each in reversed(log.entries) if each.type == "asked")
+        return cls(
+            last_question=next((each.message.text for each in asked if not each.is_retry), None),
+            is_answered=log.answer is not None or not log.entries,
+            waiting=tuple(log.approvals),
+            has_approver=conversation.role.settings.approve is not None,
+            has_decisions=bool(log.decisions),
+        )
 
 
 class SessionChecks:

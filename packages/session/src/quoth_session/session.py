@@ -35,7 +35,6 @@ from quoth_core._internal import (
     run_sync,
 )
 from quoth_tools import Tool, prepare_tools
-from quoth_tools._internal import tool_for
 
 from . import snapshots
 from .calling import ToolCaller
@@ -148,13 +147,13 @@ class Session:
             if self._settings.check_input or self._settings.check_output:
                 raise InputError("After a hand-over the first session's checks apply. Move them.")
             role = Role(self._conversation.first_role.toolbox.tools, self._settings, self.provider)
-            return tool_for(HandOver(name, description, role), {})
+            return HandOver(name, description, role).as_tool()
         if not self._settings.wait_for_approval:
             raise InputError(
                 "A session cannot pause inside a tool call. Use hand_over=True, or leave out "
                 "wait_for_approval=False."
             )
-        return tool_for(Delegate(name, description, self._run_as_tool, self.tools), {})
+        return Delegate(name, description, self._run_as_tool, self.tools).as_tool()
 
     async def _run_as_tool(self, driver: Driver, task: str, in_thread: bool) -> Any:
         session = self.with_options(in_thread=in_thread or self._settings.in_thread)

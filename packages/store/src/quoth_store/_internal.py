@@ -3,14 +3,13 @@
 from .copying import copy_database
 from .database import Database
 from .faults import fault_point
-from .locations import MEMORY, Location, display_name, is_url
+from .locations import Location, display_name, is_url
 from .migrations import Schema
 from .owner_locks import OwnerLock
 from .transaction import Row, Transaction
 from .wakeups import Watch
 
 __all__ = [
-    "MEMORY",
     "Database",
     "Location",
     "OwnerLock",

@@ -236,11 +236,6 @@ def tool_for(target: Target, limits: Limits) -> Tool:
     return made
 
 
-def target_of(tool: Tool) -> Target:
-    """Return what stands behind a tool."""
-    return tool._target
-
-
 def _target_and_options(function: Callable[..., Any], name: str | None) -> tuple[Target, Options]:
     """Return a callable's target, and the settings of the tool that it wraps, if there is one."""
     # The object of a bound method counts, for `existing.invoke`.

@@ -13,6 +13,8 @@ from .options import Options
 from .output import INTERMEDIATE, shorten
 from .targets import Target
 
+RunToEnd = Callable[[Coroutine[Any, Any, Any]], Any]
+
 _MAX_REFUSAL = 2_000
 _CALL_AGAIN = "\nThis is not the final result. Call the tool again."
 
@@ -40,6 +42,15 @@ class Toolbox:
         """Raise if sync code would have to run an async tool."""
         for tool in self.tools.values():
             tool._require_mode(driver, "arun(), aask() or an async prompt function")
+
+    def as_sync(self, run_to_end: RunToEnd) -> dict[str, Tool]:
+        """Return the tools for sync code: `run_to_end` runs an async one on the caller's loop."""
+        tools = dict(self.tools)
+        for name, tool in self.tools.items():
+            if tool._target.is_async:
+                tools[name] = changed = copy.copy(tool)
+                changed._target = _OnCallersLoop(tool._target, run_to_end)
+        return tools
 
     def refusal(self, request: ToolRequest) -> str | None:
         """Return why a request cannot run, if its tool is unknown or its arguments unreadable."""
@@ -90,18 +101,6 @@ class Toolbox:
         if not result["content"].lstrip().startswith(INTERMEDIATE):
             return result
         return {**result, "content": result["content"] + _CALL_AGAIN}
-
-
-RunToEnd = Callable[[Coroutine[Any, Any, Any]], Any]
-
-
-def as_sync(tool: Tool, run_to_end: RunToEnd) -> Tool:
-    """Return a tool that sync code can use: `run_to_end` runs an async one on the caller's loop."""
-    if not tool._target.is_async:
-        return tool
-    changed = copy.copy(tool)
-    changed._target = _OnCallersLoop(tool._target, run_to_end)
-    return changed
 
 
 class _OnCallersLoop(Target):

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from quoth_core import Message, without_reasoning
 from quoth_core._internal import Driver, Layout
-from quoth_store._internal import MEMORY, Database, Transaction
+from quoth_store._internal import Database, Transaction
 
 from ..storage.reading import read_messages
 from ..storage.scopes import scope_id_of, scope_lock
@@ -52,7 +52,7 @@ class Transcript:
     def identity(self) -> list[str]:
         """Return what tells this session from any other, and is the same in the next process."""
         name = self.db.name
-        if name == MEMORY:  # It has no name, so it is known by what it held when first asked.
+        if name == ":memory:":  # It has no name, so it is known by what it held at first.
             known = _first_contents.setdefault(self.db, {})
             if self.scope not in known:
                 known[self.scope] = self.db.read_sync(_digest_of_contents, self.scope)

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from quoth_bulk import MapSummary
-from quoth_bulk._internal import Estimate, Job, JobOptions, RowFunction, RowTemplate
+from quoth_bulk._internal import Job, JobOptions, RowFunction, RowTemplate
 from quoth_core import InputError, Provider
 from quoth_core._internal import PromptRunner, format_cost
 
@@ -90,7 +90,7 @@ def run(options: MapOptions) -> None:
         )
         job = Job(function, options.source, options.out, job_options)
         if options.dry_run:
-            _show_estimate(job.estimate(), options.max_cost)
+            _show_estimate(job, options.max_cost)
             return
         with _finishing_calls_on_interrupt(job), _collecting_garbage_rarely():
             summary = job.run()
@@ -162,7 +162,8 @@ def _collecting_garbage_rarely() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _show_estimate(estimate: Estimate, max_cost: float | None) -> None:
+def _show_estimate(job: Job, max_cost: float | None) -> None:
+    estimate = job.estimate()
     if request := estimate.first_request:
         for message in request.messages_to_send():
             attached = [str(m) for m in message.media if str(m) not in message.text]

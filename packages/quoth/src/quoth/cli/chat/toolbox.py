@@ -14,7 +14,7 @@ from typing import Any
 
 from quoth_core import InputError
 from quoth_tools import MCPTools, Tool, builtin_tools, prepare_tools, tool
-from quoth_tools._internal import as_sync
+from quoth_tools._internal import Toolbox
 
 
 def open_tools(
@@ -26,13 +26,13 @@ def open_tools(
     tools: dict[str, Tool] = {}
     for source in sources:
         found = resources.enter_context(source) if isinstance(source, MCPTools) else source
-        for name, each in prepare_tools(found).items():
+        for name, each in Toolbox(prepare_tools(found)).as_sync(runner.run).items():
             if name in tools:
                 raise InputError(
                     f"Two tools are called {name!r}. Name a server, as in --mcp wiki=SERVER, or "
                     "rename a tool with tool(function, name=...). --confirm takes the new names."
                 )
-            tools[name] = as_sync(each, runner.run)
+            tools[name] = each
     asked = select_tools(tools, confirm, "--confirm")
     return tools | {name: tool(tools[name], needs_approval=True) for name in asked}
 
