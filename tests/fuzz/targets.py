@@ -15,7 +15,7 @@ from quoth_core import ProviderError, Reply, ToolError, Usage
 from quoth_core.replies.finder import scan
 from quoth_core.replies.parsing import Output
 from quoth_core.replies.partials import Partials
-from quoth_core.replies.reader import ReplyReader, split_reply
+from quoth_core.replies.reader import ReplyReader
 from quoth_memory import Memory
 from quoth_memory.text.words import key_terms
 from quoth_tools import builtin_tools, prepare_tools
@@ -72,9 +72,9 @@ def reader(text):
     for delta in cut(text, len(text) % 5 + 1):
         stream.feed(delta)
     stream.finish()
-    assert stream.parts == split_reply(text, calls=True), "the deltas changed the reading"
+    assert stream.parts == ReplyReader.split(text, calls=True), "the deltas changed the reading"
     quoted = json.dumps({"text": text}, ensure_ascii=False)
-    assert split_reply(quoted, calls=True).answer == quoted
+    assert ReplyReader.split(quoted, calls=True).answer == quoted
 
 
 def partials(text):

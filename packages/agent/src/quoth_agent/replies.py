@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from quoth_core._internal import ReplyReader, split_reply
+from quoth_core._internal import ReplyReader
 from quoth_tools._internal import RunBlocks
 
 _MARKS = re.compile(r"`{3,}+|~{3,}+")
@@ -70,7 +70,7 @@ def visible_text(reply: str, *, run_blocks: bool) -> str:
     """Return a whole reply without its reasoning and tool calls."""
     reply_filter = ReplyFilter(run_blocks=run_blocks)
     return (
-        reply_filter.feed(split_reply(reply, calls=True).answer) + reply_filter.finish()
+        reply_filter.feed(ReplyReader.split(reply, calls=True).answer) + reply_filter.finish()
     ).strip()
 
 

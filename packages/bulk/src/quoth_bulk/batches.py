@@ -20,7 +20,6 @@ from typing import Any, Self, TypeVar
 
 from quoth_core import ProviderError, Reply, UsageLimitError
 from quoth_core._internal import ASYNC, Driver, Step, current_journal
-from quoth_core._records import run_async
 
 from .calls import Call, ModelCalls, NotAskedError
 from .estimates import estimated_usage
@@ -130,7 +129,7 @@ class Batches:
 
     def run(self) -> None:
         """Run rounds until every row has an outcome, or the job stops."""
-        run_async(self._run())  # One event loop, since a user's async client cannot change loops.
+        ASYNC.run(self._run())  # One event loop, since a user's async client cannot change loops.
 
     async def _run(self) -> None:
         calls = self.calls

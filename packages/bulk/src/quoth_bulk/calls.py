@@ -33,7 +33,7 @@ from quoth_core._internal import (
     given_as,
     reusing_replies,
 )
-from quoth_core._records import ReplyKeys, digest, provider_identity
+from quoth_core._records import ReplyKeys, digest
 
 from .record import Kept, Record
 
@@ -158,12 +158,12 @@ class ModelCalls:
 def _identity(provider: Provider) -> str:
     while isinstance(provider, Throttle):  # Its limits change no reply.
         provider = provider.wrapped
-    return digest(provider_identity(provider))
+    return digest(ReplyKeys.identity_of(provider))
 
 
 def _throttled(provider: Provider) -> Provider:
     inner: list[Any] = []
-    provider_identity(provider, inner.append)
+    ReplyKeys.identity_of(provider, inner.append)
     return provider if any(isinstance(each, Throttle) for each in inner) else Throttle(provider)
 
 

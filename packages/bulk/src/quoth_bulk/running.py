@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import jinja2
@@ -17,7 +16,7 @@ from quoth_core import (
     UnsupportedModeError,
 )
 from quoth_core._internal import Driver, reusing_replies
-from quoth_core._records import as_data, run_on, shortened
+from quoth_core._records import as_data, shortened
 
 from .calls import ModelCalls, RowCalls
 from .inputs.functions import RowFunction
@@ -73,8 +72,8 @@ class RowRunner:
 
         Given the same `numbers` again, it goes on where it stopped.
         """
-        run = partial(self._run, concurrency, until, numbers or self.numbers())
-        run_on(self._function.subject.driver, run)
+        driver = self._function.subject.driver
+        driver.run(self._run(concurrency, until, numbers or self.numbers(), driver))
 
     async def _run(
         self, concurrency: int, until: Callable[[], object], numbers: Iterator[int], driver: Driver

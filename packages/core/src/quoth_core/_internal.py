@@ -7,21 +7,21 @@ from .media import ATTACHABLE, is_attachment
 from .messages import as_matched, format_cost
 from .printable import escape_controls
 from .prompting.runner import PromptRunner
-from .prompting.tasks import Task, is_reask
+from .prompting.tasks import Task
 from .prompts import compose
 from .providers.base import as_provider, exchange, given_as
 from .providers.batching import batch_senders
 from .providers.calls import SingleCall
 from .providers.describing import Tools, as_function, describe, tools_by_name
 from .providers.embedder import EmbedderChoice
-from .providers.limits import SoftLimit, TrialLimit, shows_reasoning
+from .providers.limits import SoftLimit, TrialLimit
 from .providers.plugins import ProviderChoice, as_embedder, require
-from .providers.prices import cost_at, is_amount, priced_at, with_cost
+from .providers.prices import cost_at, is_amount, with_cost
 from .providers.schemas import Dialect, SchemaRewriter
 from .providers.settings import Settings as CallSettings
 from .providers.tokenizing import load_tokenizer
 from .replies.parsing import Output
-from .replies.reader import ReplyReader, split_reply
+from .replies.reader import ReplyReader
 from .replies.schemas import Schema, decode_keeping_digits
 from .runtime.approval import StoringApprover, Verdict
 from .runtime.drivers import ASYNC, SYNC, Driver, run_sync
@@ -32,9 +32,9 @@ from .runtime.processes import run_process
 from .runtime.reuse import reusing_replies
 from .runtime.review import Review, Reviewer, ReviewRequest
 from .runtime.streams import emit
-from .runtime.usage import Spending, allows_a_call, count_earlier, mark_counted, require_price
+from .runtime.usage import Spending, allows_a_call, require_price
 from .throttling.buckets import Allowance
-from .throttling.listening import RequestListener, request_listener
+from .throttling.listening import RequestListener
 from .toolspec import FromDocstring
 
 __all__ = [
@@ -78,7 +78,6 @@ __all__ = [
     "batch_senders",
     "compose",
     "cost_at",
-    "count_earlier",
     "current_journal",
     "decode_keeping_digits",
     "describe",
@@ -90,22 +89,16 @@ __all__ = [
     "is_amount",
     "is_attachment",
     "is_observed",
-    "is_reask",
     "load_tokenizer",
-    "mark_counted",
     "per_type",
-    "priced_at",
     "read_text",
-    "request_listener",
     "request_recorder",
     "require",
     "require_price",
     "reusing_replies",
     "run_process",
     "run_sync",
-    "shows_reasoning",
     "span",
-    "split_reply",
     "tools_by_name",
     "wait_parked",
     "with_cost",

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from quoth_core._internal import ReplyReader, split_reply
+from quoth_core._internal import ReplyReader
 
 HARMONY = "<|channel|>analysis<|message|>%s<|end|><|start|>assistant<|channel|>final<|message|>%s"
 FORMATS = [
@@ -71,7 +71,7 @@ def chunkings(text):
 def test_reasoning_and_answer_come_apart_in_every_chunking(form):
     for thought, answer in zip(THOUGHTS * 3, ["It is 4.", *QUOTING], strict=False):
         reply = form % (thought, answer)
-        assert split_reply(reply)[:2] == (answer, thought)
+        assert ReplyReader.split(reply)[:2] == (answer, thought)
         for deltas in chunkings(reply):
             pieces, _ = pieces_of(deltas, hold=form in OPENED_BY_TEMPLATE)
             assert (joined(pieces, "answer"), joined(pieces, "reasoning")) == (answer, thought)
@@ -98,9 +98,9 @@ def test_a_closing_marker_takes_back_what_passed_for_the_answer():
 
 
 def test_reasoning_may_quote_its_own_end_or_never_end():
-    assert split_reply("Well <think> hm maybe </think>yes").answer == "Well yes"
-    assert split_reply("<think>End with `</think>` now.</think>Hi").answer == "Hi"
-    assert split_reply("Hi.\n<think>Or else") == ("Hi.\n", "Or else", (), True)
+    assert ReplyReader.split("Well <think> hm maybe </think>yes").answer == "Well yes"
+    assert ReplyReader.split("<think>End with `</think>` now.</think>Hi").answer == "Hi"
+    assert ReplyReader.split("Hi.\n<think>Or else") == ("Hi.\n", "Or else", (), True)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_reasoning_may_quote_its_own_end_or_never_end():
     ],
 )
 def test_written_calls_are_taken_out_unless_they_are_only_thought(reply, calls):
-    parts = split_reply(reply, calls=True)
+    parts = ReplyReader.split(reply, calls=True)
     assert (parts.answer, list(parts.calls)) == ("", calls)
 
 
@@ -130,7 +130,7 @@ def test_any_text_reads_the_same_in_any_chunking():
     chance = random.Random(0)
     for _ in range(3000):
         reply = "".join(chance.choices(words, k=chance.randrange(14)))
-        size, whole = chance.choice([1, 1, 2, 5, 11]), split_reply(reply, calls=True)
+        size, whole = chance.choice([1, 1, 2, 5, 11]), ReplyReader.split(reply, calls=True)
         deltas = [reply[at : at + size] for at in range(0, len(reply), size)]
         pieces, reader = pieces_of(deltas, calls=True)
         assert reader.parts == whole, reply

@@ -26,7 +26,6 @@ from quoth_core._internal import (
     SchemaRewriter,
     SoftLimit,
     emit,
-    priced_at,
     run_sync,
     with_cost,
 )
@@ -198,7 +197,7 @@ class WireProvider(Provider):
     def _billed(self, reply: Reply, body: Json, *, batch: bool = False) -> Reply:
         """Add the cost to the reply that was read from `body`, at `batch` rates if so."""
         if isinstance(self.prices, Prices):
-            return priced_at(self.prices, reply, batch=batch)
+            return super().__quoth_priced__(reply, batch=batch)
         if (cost := reported_cost(body.get("usage"))) is not None:
             self.reports_cost = True
         elif reply.usage.total_tokens and (
@@ -207,8 +206,10 @@ class WireProvider(Provider):
             cost = listed_cost(listing, reply.usage, body, batch=batch)
         return with_cost(reply, cost)
 
-    def __quoth_priced__(self, reply: Reply) -> Reply:
-        return reply if reply.usage.cost is not None else super().__quoth_priced__(reply)
+    def __quoth_priced__(self, reply: Reply, *, batch: bool = False) -> Reply:
+        if reply.usage.cost is not None:
+            return reply
+        return super().__quoth_priced__(reply, batch=batch)
 
     def _listing(self, model: str) -> Listing | None:
         return find_listing(model, self.base_url, self._kind)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from quoth_core import InputError, Prices, Reply, Request
-from quoth_core._internal import Driver, SoftLimit, shows_reasoning, split_reply
+from quoth_core._internal import Driver, ReplyReader, SoftLimit
 
 from .access import Access, Key, Pairs
 from .base import InBatch, Options, Structured, WireProvider, merged
@@ -101,10 +101,10 @@ class OllamaAPI(WireProvider):
         # A wide window takes much memory, so only a model that needs it gets one.
         is_full = first.finish == "truncated" and first.usage.total_tokens >= window - 1
         is_ours = isinstance(window, SoftLimit) and "num_ctx" not in self.options
-        if not (is_full and is_ours and shows_reasoning(first)):
+        if not (is_full and is_ours and SoftLimit.gives_way_to(first)):
             return first
         self.context_window = _WINDOW_FOR_REASONING
-        if stream and split_reply(first.text).answer.strip():
+        if stream and ReplyReader.split(first.text).answer.strip():
             return first
         second = await super()._call(driver, request, stream=stream)
         return replace(second, usage=first.usage + second.usage)

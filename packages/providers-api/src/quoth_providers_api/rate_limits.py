@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from quoth_core._internal import Allowance, RequestListener, request_listener
+from quoth_core._internal import Allowance, RequestListener
 
 _HEADERS: tuple[tuple[Any, str], ...] = (
     ("requests", "x-ratelimit-{}-requests"),
@@ -34,7 +34,7 @@ _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
 
 def listener_of(transport: object) -> RequestListener | None:
     """Return the throttle's listener, if this call goes through one on its way to `transport`."""
-    listener = request_listener.get()
+    listener = RequestListener.current()
     is_ours = listener and getattr(listener.provider, "_transport", None) is transport
     return listener if is_ours else None
 

@@ -9,11 +9,11 @@ from quoth_core._internal import (
     CallSettings,
     Driver,
     Layout,
+    ReplyReader,
     Task,
     as_provider,
     current_journal,
     exchange,
-    split_reply,
 )
 
 from .approving import Approvals
@@ -223,7 +223,7 @@ class ToolLoop:
         """Return the calls that the model wrote in its own format, and the server left as text."""
         tools = self._conversation.toolbox.tools.values()
         # A typed answer may itself describe a call.
-        calls = split_reply(text, calls=True).tool_requests(tools, bare=not self._task.output)
+        calls = ReplyReader.split(text, calls=True).tool_requests(tools, bare=not self._task.output)
         return [{**call, "id": f"run{at}"} for at, call in enumerate(calls, 1)]
 
     def _choice_for_this_call(self, choice: str) -> str | None:

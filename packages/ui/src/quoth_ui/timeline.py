@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from quoth_core._internal import is_reask
+from quoth_core._internal import Task
 
 if TYPE_CHECKING:
     from quoth_workflow import StepInfo
@@ -41,7 +41,9 @@ class TimelineRow(NamedTuple):
     def name(self) -> str:
         """What the step is called on the page."""
         if self.step.kind == "model":
-            return "Re-ask" if is_reask(self.step.arguments.get("prompt", "")) else "Model call"
+            return (
+                "Re-ask" if Task.is_reask(self.step.arguments.get("prompt", "")) else "Model call"
+            )
         return _NAMES.get(self.step.kind, "{}").format(self.step.name)
 
 

@@ -11,15 +11,7 @@ from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from quoth_core import JournalError
-from quoth_core._internal import (
-    ASYNC,
-    SYNC,
-    Driver,
-    count_earlier,
-    current_journal,
-    mark_counted,
-    run_sync,
-)
+from quoth_core._internal import ASYNC, SYNC, Driver, current_journal, run_sync
 from quoth_inbox._internal import current_requester
 from quoth_store._internal import Database, Location
 
@@ -106,8 +98,8 @@ class Workflow:
                 driver, db, self._run_id, self._inputs, self._version, self._steal, self._hooks
             )
             # A program may work through a `map` in portions, with so many tokens for each start.
-            count_earlier(journal.spent, journal.token, only_cost=journal.had_reached_its_end)
-            stack.callback(lambda: mark_counted(journal.spent, journal.token))
+            journal.spent.count_earlier(journal.token, only_cost=journal.had_reached_its_end)
+            stack.callback(lambda: journal.spent.mark_counted(journal.token))
             attempt = Attempt(journal, self._record_messages)
             self._root = stack.enter_context(Helper(attempt, None, None))
             stack.callback(current_requester.reset, current_requester.set(_Requester(attempt)))

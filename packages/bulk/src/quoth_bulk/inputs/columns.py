@@ -1,11 +1,19 @@
 """Matches the names of arguments to the names of columns, as people write those."""
 
+import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 from quoth_core import InputError
 from quoth_core._records import bare_name, shortened
 
 from .sources import DOCUMENT
+
+
+def as_identifier(column: str) -> str:
+    """Return the name by which code refers to a column: `unit_price` for `Unit price ($)`."""
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", column).lower()).strip("_")
+    return f"_{name}" if name[:1].isdigit() else name
 
 
 def match_columns(names: Iterable[str], columns: Collection[str]) -> dict[str, str]:

@@ -11,9 +11,9 @@ from typing import Any, get_args
 
 from quoth_core import InputError, Media
 from quoth_core._internal import is_attachment
-from quoth_core._records import DeclaredType, Subject, as_identifier, as_text
+from quoth_core._records import DeclaredType, Subject, as_text
 
-from .columns import match_columns, match_document, missing_column
+from .columns import as_identifier, match_columns, match_document, missing_column
 from .folders import read_attachment
 from .sources import Source
 

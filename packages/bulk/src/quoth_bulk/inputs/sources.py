@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from quoth_core import InputError
-from quoth_core._records import read_csv, read_jsonl
+from quoth_core._records import RecordFile
 
 from .folders import list_documents, read_document
 from .rows import MAX_ROW_LENGTH, Row, named_header
@@ -51,10 +51,10 @@ class Source:
         elif self._kind == "xlsx":
             yield from read_workbook(self.path, self._sheet)
         elif self._kind == "csv":
-            for number, cells in read_csv(self.path, MAX_ROW_LENGTH, named_header):
+            for number, cells in RecordFile(self.path, MAX_ROW_LENGTH).read_csv(named_header):
                 yield Row(f"{self.path}, line {number}", cells)
         else:
-            for number, value in read_jsonl(self.path, MAX_ROW_LENGTH):
+            for number, value in RecordFile(self.path, MAX_ROW_LENGTH).read_jsonl():
                 if not isinstance(value, dict):
                     raise InputError(
                         f"{self.path}, line {number}: a row is one JSON object, such as "

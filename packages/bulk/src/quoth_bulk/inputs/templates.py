@@ -10,9 +10,8 @@ from jinja2.defaults import DEFAULT_NAMESPACE
 
 from quoth_core import InputError, Prompt, Provider, prompt
 from quoth_core._internal import Output, PromptRunner, compose, given_as, read_text
-from quoth_core._records import as_identifier
 
-from .columns import match_columns, match_document, missing_column
+from .columns import as_identifier, match_columns, match_document, missing_column
 from .functions import RowFunction
 from .sources import DOCUMENT, Source
 

@@ -92,16 +92,16 @@ class Task:
         finally:
             current_sources.reset(token)
 
+    @staticmethod
+    def is_reask(text: str) -> bool:
+        """Return whether a message, or a preview of it, asks again after an invalid reply."""
+        return text.lstrip("'\"").startswith(_REASK)
+
 
 class SessionLike(Protocol):
     """The interface through which a session answers a prompt function's task."""
 
     async def __quoth_answer__(self, driver: Driver, task: Task) -> Any: ...
-
-
-def is_reask(text: str) -> bool:
-    """Return whether a message, or a preview of it, asks again after a reply that was not valid."""
-    return text.lstrip("'\"").startswith(_REASK)
 
 
 def _correction(error: ValidationError) -> Message:

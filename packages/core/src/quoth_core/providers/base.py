@@ -211,9 +211,11 @@ class Provider:
             await on_text(reply.text)
         return self.__quoth_priced__(with_usable_calls(reply, request))
 
-    def __quoth_priced__(self, reply: Reply) -> Reply:
+    def __quoth_priced__(self, reply: Reply, *, batch: bool = False) -> Reply:
         # A subclass from release 0.1 may keep something else under this name.
-        return priced_at(self.prices, reply) if isinstance(self.prices, Prices) else reply
+        if not isinstance(self.prices, Prices):
+            return reply
+        return priced_at(self.prices, reply, batch=batch)
 
     def _unpriced(self) -> str | None:
         """Return the name of a model that may answer and whose cost would be unknown, if any."""

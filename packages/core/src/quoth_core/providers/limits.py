@@ -11,7 +11,7 @@ from typing import NoReturn, Protocol, Self
 
 from ..errors import QuothError
 from ..messages import Reply, Request
-from ..replies.reader import split_reply
+from ..replies.reader import ReplyReader
 
 
 class SoftLimit(int):
@@ -30,6 +30,18 @@ class SoftLimit(int):
         limit = super().__new__(cls, tokens)
         limit.ceiling, limit.matched_as = ceiling, matched_as
         return limit
+
+    @staticmethod
+    def gives_way_to(reply: Reply) -> bool:
+        """Whether a reply holds reasoning, or spent its whole limit on something that it hides."""
+        blocks = reply.native.blocks if reply.native else None
+        parts = ReplyReader.split(reply.text)
+        return bool(
+            reply.usage.reasoning_tokens
+            or parts.reasoning.strip()
+            or (isinstance(blocks, dict) and blocks.get("thinking"))
+            or (reply.finish == "truncated" and not reply.text and not reply.tool_requests)
+        )
 
 
 class TrialLimit(int):
@@ -74,22 +86,10 @@ async def send_with_room(
     except _ReasoningBegan:
         provider.__quoth_may_reason__ = True
         return await send(roomy)
-    if not shows_reasoning(first):
+    if not limit.gives_way_to(first):
         return first
     provider.__quoth_may_reason__ = True
-    if first.finish != "truncated" or (streaming and split_reply(first.text).answer.strip()):
+    if first.finish != "truncated" or (streaming and ReplyReader.split(first.text).answer.strip()):
         return first
     second = await send(roomy)
     return replace(second, usage=first.usage + second.usage)
-
-
-def shows_reasoning(reply: Reply) -> bool:
-    """Whether a reply holds reasoning, or spent its whole limit on something that it hides."""
-    blocks = reply.native.blocks if reply.native else None
-    parts = split_reply(reply.text)
-    return bool(
-        reply.usage.reasoning_tokens
-        or parts.reasoning.strip()
-        or (isinstance(blocks, dict) and blocks.get("thinking"))
-        or (reply.finish == "truncated" and not reply.text and not reply.tool_requests)
-    )

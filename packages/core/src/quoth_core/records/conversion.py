@@ -28,6 +28,11 @@ class DeclaredType:
         self._output = annotation if isinstance(annotation, Output) else None
         self.annotation = self._output.type if self._output else annotation
 
+    @staticmethod
+    def of(annotation: Any) -> "DeclaredType":
+        """Return the one that is kept for an annotation, so that its schema is built once."""
+        return _declared_type(annotation)
+
     @cached_property
     def adapter(self) -> TypeAdapter[Any] | None:
         """The validator, or None for a class that Pydantic does not know."""
@@ -177,7 +182,7 @@ def _is_free_text(branch: dict[str, Any]) -> bool:
     return branch.get("type") == "string" and not branch.keys() & {"format", "enum", "const"}
 
 
-declared_type = per_type(DeclaredType)
+_declared_type = per_type(DeclaredType)
 
 
 def spelling(label: Any) -> str:

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
@@ -49,27 +50,33 @@ def _open(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="surrogateescape")
 
 
-def read_jsonl(path: Path, max_length: int) -> Iterator[tuple[int, Any]]:
-    """Yield the value on each line that is not blank."""
-    with _open(path) as file:
-        lines = _Lines(path, file, max_length)
-        for line in lines:
-            if line.strip():
-                try:
-                    yield lines.record_start, json.loads(line)
-                except (ValueError, RecursionError) as error:
-                    raise InputError(
-                        f"{path}, line {lines.record_start}: it is not JSON "
-                        f"({getattr(error, 'msg', error)}). Write one whole object on each line."
-                    ) from None
-            lines.end_record()
+@dataclass(frozen=True)
+class RecordFile:
+    """A UTF-8 file of records, of which none may be over `max_length` characters."""
 
+    path: Path
+    max_length: int
 
-def read_csv(
-    path: Path, max_length: int, check_header: CheckHeader
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the cells of each row by name. Commas, semicolons, tabs or bars may separate them."""
-    return with_header(f"{path}, line", _csv_rows(path, max_length), check_header)
+    def read_jsonl(self) -> Iterator[tuple[int, Any]]:
+        """Yield the value on each line that is not blank."""
+        with _open(self.path) as file:
+            lines = _Lines(self.path, file, self.max_length)
+            for line in lines:
+                if line.strip():
+                    try:
+                        yield lines.record_start, json.loads(line)
+                    except (ValueError, RecursionError) as error:
+                        raise InputError(
+                            f"{self.path}, line {lines.record_start}: it is not JSON "
+                            f"({getattr(error, 'msg', error)}). "
+                            "Write one whole object on each line."
+                        ) from None
+                lines.end_record()
+
+    def read_csv(self, check_header: CheckHeader) -> Iterator[tuple[int, dict[str, str]]]:
+        """Yield each row's cells by name. Commas, semicolons, tabs or bars may separate them."""
+        rows = _csv_rows(self.path, self.max_length)
+        return with_header(f"{self.path}, line", rows, check_header)
 
 
 def _csv_rows(path: Path, max_length: int) -> Iterator[tuple[int, list[str]]]:

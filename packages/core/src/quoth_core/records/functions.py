@@ -9,8 +9,9 @@ from typing import Any, get_type_hints
 
 from ..errors import ArgumentError
 from ..prompting.runner import PromptRunner
-from ..runtime.drivers import ASYNC, SYNC, Driver, run_sync
-from .conversion import DeclaredType, declared_type
+from ..runtime.drivers import ASYNC, SYNC, Driver
+from .conversion import DeclaredType
+from .names import name_for
 
 _RESOURCES = ("provider", "session")
 
@@ -33,6 +34,10 @@ class Inputs:
             ):
                 self.parameters[parameter.name] = parameter
         self.types = {name: type_of(name) for name in self.parameters}
+
+    def name_for(self, column: str) -> str:
+        """Return the parameter that a column stands for. If there is none, return the column."""
+        return name_for(column, self.parameters)
 
 
 class Subject(Inputs):
@@ -66,17 +71,17 @@ class Subject(Inputs):
         """Return the type of a parameter, or of the result for `return`. `Any` if it has none."""
         try:
             if self.runner and name == "return":
-                return declared_type(self.runner.declaration.result_type())
+                return DeclaredType.of(self.runner.declaration.result_type())
             if self.runner:
-                return declared_type(self.runner.declaration.hint(name) or Any)
+                return DeclaredType.of(self.runner.declaration.hint(name) or Any)
             annotations = getattr(self._origin, "__annotations__", {})
             holder = SimpleNamespace(__annotations__={name: annotations.get(name, Any)})
             names = getattr(inspect.unwrap(self._origin), "__globals__", {})
-            return declared_type(get_type_hints(holder, names, include_extras=True)[name])
+            return DeclaredType.of(get_type_hints(holder, names, include_extras=True)[name])
         except (NameError, ArgumentError):  # A name that only type checkers import.
             if self.runner and name == "return":
                 raise
-            return declared_type(Any)
+            return DeclaredType.of(Any)
 
     async def call(self, driver: Driver, arguments: dict[str, Any], provider: Any = None) -> Any:
         """Call the function, whether or not it is of the driver's kind."""
@@ -90,25 +95,4 @@ class Subject(Inputs):
         result = call() if self.driver.is_async else await driver.blocking(call)
         if not inspect.iscoroutine(result):
             return result
-        return await result if driver.is_async else run_async(result)
-
-
-def run_async(work: Any) -> Any:
-    """Run a coroutine from sync code, also where an event loop is running, as in a notebook."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-    from contextvars import copy_context
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(copy_context().run, asyncio.run, work).result()
-    return asyncio.run(work)
-
-
-def run_on(driver: Driver, work: Callable[[Driver], Any]) -> Any:
-    """Run `work(driver)` to its end from sync code."""
-    return run_async(work(driver)) if driver.is_async else run_sync(work(driver))
+        return await result if driver.is_async else ASYNC.run(result)

@@ -22,26 +22,6 @@ _ALWAYS_DESCRIBED = (
 _NEVER_DESCRIBED = ("api_key", "timeout", "max_retries")
 
 
-def provider_identity(value: Any, visit: Callable[[Any], None] = lambda _: None) -> Any:
-    """Describe a provider by its class and by those arguments of its constructor that it keeps.
-
-    `visit` is called with it, and with each provider inside it. Stored keys are made from the
-    result, so a change to it makes users pay again.
-    """
-    if isinstance(value, list | tuple):
-        return [provider_identity(item, visit) for item in value]
-    if not isinstance(value, Provider):
-        return as_data(value) if isinstance(value, str | int | float | dict) else None
-    visit(target := given_as(value))
-    kind = type(target)
-    names = {*inspect.signature(kind).parameters, *_ALWAYS_DESCRIBED} - {*_NEVER_DESCRIBED}
-    shown = {
-        name: provider_identity(getattr(target, name, getattr(target, f"_{name}", None)), visit)
-        for name in names
-    }
-    return [kind.__qualname__, {name: shown[name] for name in shown if shown[name] is not None}]
-
-
 class ReplyKeys:
     """The keys under which the replies of one case or row are stored."""
 
@@ -53,3 +33,23 @@ class ReplyKeys:
         # A function that asks the same thing again, as for a vote, wants another reply.
         self._asked[asked := digest([identity, as_matched(request).digest()])] += 1
         return f"{asked}:{self._asked[asked]}"
+
+    @classmethod
+    def identity_of(cls, value: Any, visit: Callable[[Any], None] = lambda _: None) -> Any:
+        """Describe a provider by its class and by the arguments of its constructor that it keeps.
+
+        `visit` is called with it, and with each provider inside it. Stored keys are made from the
+        result, so a change to it makes users pay again.
+        """
+        if isinstance(value, list | tuple):
+            return [cls.identity_of(item, visit) for item in value]
+        if not isinstance(value, Provider):
+            return as_data(value) if isinstance(value, str | int | float | dict) else None
+        visit(target := given_as(value))
+        kind = type(target)
+        names = {*inspect.signature(kind).parameters, *_ALWAYS_DESCRIBED} - {*_NEVER_DESCRIBED}
+        shown = {
+            name: cls.identity_of(getattr(target, name, getattr(target, f"_{name}", None)), visit)
+            for name in names
+        }
+        return [kind.__qualname__, {name: shown[name] for name in shown if shown[name] is not None}]

@@ -1,15 +1,8 @@
 """Compares the names of arguments and fields with those of columns, as people write those."""
 
-import re
 import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
-
-
-def as_identifier(column: str) -> str:
-    """Return the name by which code refers to a column: `unit_price` for `Unit price ($)`."""
-    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", column).lower()).strip("_")
-    return f"_{name}" if name[:1].isdigit() else name
 
 
 @lru_cache(maxsize=4096)  # Each row of a table asks again.

@@ -15,7 +15,7 @@ from ..errors import ParseError, RefusedError, TruncatedError
 from ..messages import Reply
 from .choosing import CORRECTION, choose, is_schema
 from .patterns import lazy_pattern
-from .reader import split_reply
+from .reader import ReplyReader
 from .scalars import bare_value
 from .schemas import Schema, load_json
 from .strays import Location, is_flat_with_fields, stray_objects
@@ -92,7 +92,7 @@ class Output:
                     if (bare := bare_value(text, self.expected)) is None:
                         raise
                     return self._validate(bare)
-        answer = split_reply(text, calls=True).answer.strip("\ufeff \t\r\n")
+        answer = ReplyReader.split(text, calls=True).answer.strip("\ufeff \t\r\n")
         if only_object := _ONLY_OBJECT.fullmatch(answer):  # As most are, so it needs no search.
             with suppress(ValidationError):
                 return self._validate(only_object["object"])
@@ -179,7 +179,7 @@ def require_complete(replies: Sequence[Reply]) -> None:
 def read_value(output: Output | None, replies: Sequence[Reply]) -> Any:
     """Read the answer in the last of `replies`, or raise a `ReplyError` that holds them all."""
     if output is None:
-        parts = split_reply(replies[-1].text)
+        parts = ReplyReader.split(replies[-1].text)
         if parts.unfinished and not parts.answer and not replies[-1].tool_requests:
             raise TruncatedError(
                 "The reply ended inside the model's reasoning, before any answer. Raise the "

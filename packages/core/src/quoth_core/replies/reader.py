@@ -206,26 +206,30 @@ class ReplyReader:
         else:
             self._read_so_far.add(self._kind, text)
 
+    @classmethod
+    def split(cls, text: str, *, calls: bool = False) -> Parts:
+        """Take a whole reply apart. One with no markers is all answer, unchanged."""
+        if not markers.SHAPE.search(text) and not text.startswith(_PHRASES, _end_of_blank(text)):
+            return Parts(text)
+        if text.startswith("<think>"):  # The commonest form, which needs no reader.
+            thought, closed, answer = text.removeprefix("<think>").partition("</think>")
+            is_unquoted = closed and thought.endswith(("\n", "."))
+            if (
+                is_unquoted
+                and not markers.SHAPE.search(thought)
+                and not markers.SHAPE.search(answer)
+            ):
+                return Parts(answer.lstrip(), thought)
+        reader = cls(calls=calls)
+        reader.finish(text)
+        return reader.parts
+
 
 def _end_of_blank(text: str) -> int:
     blank = _BLANK.match(text)
     return blank.end() if blank else 0
 
 
-def split_reply(text: str, *, calls: bool = False) -> Parts:
-    """Take a whole reply apart. One with no markers is all answer, unchanged."""
-    if not markers.SHAPE.search(text) and not text.startswith(_PHRASES, _end_of_blank(text)):
-        return Parts(text)
-    if text.startswith("<think>"):  # The commonest form, which needs no reader.
-        thought, closed, answer = text.removeprefix("<think>").partition("</think>")
-        is_unquoted = closed and thought.endswith(("\n", "."))
-        if is_unquoted and not markers.SHAPE.search(thought) and not markers.SHAPE.search(answer):
-            return Parts(answer.lstrip(), thought)
-    reader = ReplyReader(calls=calls)
-    reader.finish(text)
-    return reader.parts
-
-
 def without_reasoning(text: str) -> str:
     """Remove a model's reasoning from the text of its reply."""
-    return split_reply(text).answer
+    return ReplyReader.split(text).answer

@@ -46,6 +46,9 @@ class Driver(Protocol):
     async def join(self, job: Any) -> Any:
         """Wait for a pool's job, and return its result."""
 
+    def run(self, loop: Loop[T]) -> T:
+        """From sync code, run a loop that was given this driver to its end."""
+
 
 class _Sync:
     is_async = False
@@ -71,6 +74,9 @@ class _Sync:
 
     async def join(self, job: Any) -> Any:
         return job.result()
+
+    def run(self, loop: Loop[T]) -> T:
+        return run_sync(loop)
 
 
 class _Pool:
@@ -148,6 +154,19 @@ class _Async:
 
     async def join(self, job: Any) -> Any:
         return await job
+
+    def run(self, loop: Loop[T]) -> T:
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:  # An event loop is running here already, as in a notebook.
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(copy_context().run, lambda: asyncio.run(loop)).result()
+        return asyncio.run(loop)
 
 
 class _Tasks(_Pool):

@@ -1,7 +1,7 @@
 """Usage totals for a block of code, and limits that stop a runaway.
 
 A workflow replays the calls that it made before a restart, so no meter sees them. It reports them
-with `count_earlier` instead, and they count towards the limits.
+with `Spending.count_earlier` instead, and they count towards the limits.
 """
 
 import math
@@ -63,6 +63,30 @@ class Spending(NamedTuple):
                     f"Stopped before the next model call: {name} is at {show(spent)}{earlier}, and "
                     f"its limit is {show(limit)}. Raise UsageLimits({name}=...) to allow more."
                 )
+
+    def count_earlier(
+        self, key: Hashable, around: Sequence[Hashable] = (), *, only_cost: bool = False
+    ) -> None:
+        """Count these totals, of the earlier attempts of a run or a step, towards the limits here.
+
+        A meter counts them under `key` once, and not at all if it has counted one of the runs or
+        steps `around` it, whose totals include it.
+        """
+        for meter in _meters.get():
+            with meter._lock:
+                if not any(outer in meter._counted for outer in around):
+                    new = self.plus(meter._counted.get(key, Spending()), -1)
+                    meter._earlier = meter._earlier.plus(
+                        Spending(cost=new.cost) if only_cost else new
+                    )
+                    meter._counted[key] = self
+
+    def mark_counted(self, key: Hashable) -> None:
+        """Note that a run ends with these totals, so that its next attempt adds none again."""
+        for meter in _meters.get():
+            with meter._lock:
+                if key in meter._counted:
+                    meter._counted[key] = self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,27 +203,3 @@ def allows_a_call(provider: Any) -> bool:
     except UsageLimitError:
         return False
     return True
-
-
-def count_earlier(
-    spending: Spending, key: Hashable, around: Sequence[Hashable] = (), *, only_cost: bool = False
-) -> None:
-    """Count what a run or a step spent in earlier attempts towards the limits in force here.
-
-    A meter counts the spending under `key` once, and not at all if it has counted one of the runs
-    or steps `around` it, whose totals include it.
-    """
-    for meter in _meters.get():
-        with meter._lock:
-            if not any(outer in meter._counted for outer in around):
-                new = spending.plus(meter._counted.get(key, Spending()), -1)
-                meter._earlier = meter._earlier.plus(Spending(cost=new.cost) if only_cost else new)
-                meter._counted[key] = spending
-
-
-def mark_counted(spending: Spending, key: Hashable) -> None:
-    """Note the totals with which a run ends, so that its next attempt adds none of them again."""
-    for meter in _meters.get():
-        with meter._lock:
-            if key in meter._counted:
-                meter._counted[key] = spending

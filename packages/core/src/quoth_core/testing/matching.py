@@ -13,7 +13,7 @@ from ..messages import Reply
 from ..providers.base import Provider, given_as
 from ..providers.fallback import Fallback
 from ..providers.wrapper import ProviderWrapper
-from ..replies.reader import split_reply
+from ..replies.reader import ReplyReader
 
 # Options that differ from machine to machine, and have no bearing on the reply.
 _ACCESS = re.compile(r"(?:key|key_id|secret|token|credentials|headers|timeout|retries)$")
@@ -98,7 +98,7 @@ class Replies:
         """Each text with reasoning that release 0.1 returned whole, and its answer, as in JSON."""
         every = (recorded for found in self._by_request.values() for recorded in found)
         texts = {recorded.reply.text for recorded in every if recorded.settings is None}
-        answers = {text.strip(): split_reply(text).answer.strip() for text in texts}
+        answers = {text.strip(): ReplyReader.split(text).answer.strip() for text in texts}
         return {
             json.dumps(text)[1:-1]: json.dumps(answers[text])[1:-1]
             for text in sorted(answers, key=len, reverse=True)  # One may quote a shorter one.

@@ -12,6 +12,11 @@ class RequestListener(Protocol):
 
     provider: Any
 
+    @staticmethod
+    def current() -> "RequestListener | None":
+        """Return the listener of the call in progress, if it goes through a throttle."""
+        return request_listener.get()
+
     def sending(self) -> None:
         """Note that the client is ready, and the request leaves."""
 

@@ -24,7 +24,7 @@ from ..runtime.usage import check_limits_again
 from .buckets import Allowance
 from .estimates import size_of
 from .gate import Gate
-from .listening import request_listener
+from .listening import RequestListener, request_listener
 from .pace import ROUNDED_UP, backoff
 from .schedule import Schedule, Ticket
 
@@ -135,7 +135,7 @@ class Throttle(ProviderWrapper):
         return error.billing or _asks_for_too_long(error)
 
 
-class _Listener:
+class _Listener(RequestListener):
     def __init__(self, provider: Provider | None, gate: Gate, ticket: Ticket) -> None:
         self.provider, self._gate, self._ticket = provider, gate, ticket
 

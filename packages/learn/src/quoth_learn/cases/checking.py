@@ -5,7 +5,7 @@ from inspect import Parameter
 from typing import Any
 
 from quoth_core import InputError
-from quoth_core._records import DeclaredType, Inputs, Subject, name_for
+from quoth_core._records import DeclaredType, Inputs, Subject
 
 from .files import Cases, Record, read_records
 
@@ -27,7 +27,7 @@ def case_arguments(inputs: Inputs, record: Record) -> dict[str, Any]:
     for key, value in record.values.items():
         if key == "expected":
             continue
-        name = name_for(key, inputs.parameters)
+        name = inputs.name_for(key)
         if name in arguments:
             raise InputError(f"{record.place}: {name!r} is given twice.")
         if name in inputs.parameters:

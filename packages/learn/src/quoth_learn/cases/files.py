@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from quoth_core import ArgumentError, InputError
-from quoth_core._records import read_csv, read_jsonl
+from quoth_core._records import RecordFile
 
 Cases: TypeAlias = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
 """Mappings of a function's arguments plus `expected`, or the path of a file of them."""
@@ -65,13 +65,14 @@ def _read_file(path: Path, needs_expected: bool) -> Iterator[Record]:
         raise InputError(f"There is no file of cases at {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES:,} bytes. Split it, or use a sample of it.")
-    cases = _read_csv(path, needs_expected) if is_table else read_jsonl(path, MAX_BYTES)
+    file = RecordFile(path, MAX_BYTES)
+    cases = _read_csv(file, needs_expected) if is_table else file.read_jsonl()
     for number, case in cases:
         yield _record(f"{path}, line {number}", case, path.parent)
 
 
-def _read_csv(path: Path, needs_expected: bool) -> Iterator[tuple[int, Any]]:
-    for number, cells in read_csv(path, MAX_BYTES, _checked_header if needs_expected else list):
+def _read_csv(file: RecordFile, needs_expected: bool) -> Iterator[tuple[int, Any]]:
+    for number, cells in file.read_csv(_checked_header if needs_expected else list):
         yield number, {name: cell.strip() for name, cell in cells.items()}
 
 

@@ -20,7 +20,7 @@ from quoth_core._internal import (
     SchemaRewriter,
     Task,
 )
-from quoth_core._records import DeclaredType, Inputs, as_data, as_json, declared_type
+from quoth_core._records import DeclaredType, Inputs, as_data, as_json
 
 from ..cases.checking import case_arguments, converted
 from ..cases.files import Record
@@ -50,7 +50,7 @@ class Turns:
         self._runner = runner
         self.inputs = _inputs_of(runner.declaration)
         self._task = task
-        self.answer_type = declared_type(task.output.type if task.output else str)
+        self.answer_type = DeclaredType.of(task.output.type if task.output else str)
 
     def typed(self, place: str, arguments: dict[str, Any], expected: Any) -> Shown:
         """Convert a stored example, or raise an `InputError` if it does not fit the function."""
@@ -162,9 +162,9 @@ def _inputs_of(declaration: Any) -> Inputs:
 
     def type_of(parameter: str) -> DeclaredType:
         try:
-            return declared_type(declaration.hint(parameter) or Any)
+            return DeclaredType.of(declaration.hint(parameter) or Any)
         except ArgumentError:  # A name that only type checkers import.
-            return declared_type(Any)
+            return DeclaredType.of(Any)
 
     return Inputs(name, parameters, type_of)
 

@@ -20,7 +20,7 @@ from quoth_core import (
     observing,
 )
 from quoth_core._internal import ASYNC, Driver, as_provider, require, reusing_replies
-from quoth_core._records import Subject, as_data, run_on
+from quoth_core._records import Subject, as_data
 from quoth_store import StoreError
 from quoth_store._internal import Database, Location
 
@@ -69,7 +69,8 @@ def evaluate(
             drawn on a terminal.
     """
     evaluation = Evaluation(function, cases, provider, scorer, reuse, concurrency)
-    return run_on(evaluation.subject.driver, partial(evaluation.report, database, name, progress))  # type: ignore[no-any-return]
+    driver = evaluation.subject.driver
+    return driver.run(evaluation.report(database, name, progress, driver))
 
 
 async def aevaluate(

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from quoth_core import Provider, Reply, Request, Usage
 from quoth_core._internal import Driver, given_as
-from quoth_core._records import ReplyKeys, as_json, provider_identity
+from quoth_core._records import ReplyKeys, as_json
 from quoth_core.testing import RecordedProvider, ScriptedProvider
 from quoth_store._internal import Database, Transaction
 
@@ -66,7 +66,7 @@ class _Shelf:
     """Where one provider's replies are kept: in the database, or else for as long as it lives."""
 
     def __init__(self, provider: Provider, database: Database | None) -> None:
-        self.settings = provider_identity(provider, _require_reusable)
+        self.settings = ReplyKeys.identity_of(provider, _require_reusable)
         # Without a model's name, nothing tells this provider from another of its class.
         self._db = database if provider.model else None
         self._memory = {} if self._db else _in_memory.setdefault(given_as(provider), {})

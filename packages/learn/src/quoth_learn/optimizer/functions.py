@@ -18,7 +18,7 @@ from quoth_core import (
     track_usage,
 )
 from quoth_core._internal import as_provider
-from quoth_core._records import Subject, as_data, as_json, as_text, digest, folded, run_on
+from quoth_core._records import Subject, as_data, as_json, as_text, digest, folded
 
 from ..cases.checking import Case
 from ..cases.files import Cases
@@ -174,10 +174,7 @@ class _Job:
         variant = Subject(
             function.with_options(template=self._template.compiled(candidate["template"]))
         )
-        results: list[CaseResult] = run_on(
-            self._driver, lambda driver: self._evaluation.run(driver, variant, cases)
-        )
-        return results
+        return self._driver.run(self._evaluation.run(self._driver, variant, cases))
 
     @staticmethod
     def cost(results: list[CaseResult], paid: int) -> int:

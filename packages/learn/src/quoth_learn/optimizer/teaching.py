@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from quoth_core import Message, Provider, Request, without_reasoning
 from quoth_core._internal import SYNC, Driver, exchange
-from quoth_core._records import run_on
 
 from .search import Trial
 
@@ -36,7 +35,7 @@ def rewritten(
         "Reply with the new instructions alone.",
     ]
     request = Request((Message("user", "\n\n".join(parts)),))
-    reply = run_on(driver, lambda driver: exchange(driver, teacher, request))
+    reply = driver.run(exchange(driver, teacher, request))
     text = without_reasoning(reply.text)
     fenced = _FENCED.search(text)
     # A fence within longer instructions is a part of them.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from quoth_core import InputError, Message, ProviderWrapper, Relay, Reply, Request
-from quoth_core._internal import ASYNC, SYNC, SoftLimit, shows_reasoning, split_reply
+from quoth_core._internal import ASYNC, SYNC, ReplyReader, SoftLimit
 
 from ..config import Budget, reply_limit
 from ..model_calls import BudgetedModel
@@ -112,7 +112,7 @@ class MemoryProvider(ProviderWrapper):
         budget, own = self._budget, self._own_limit()
         is_default = isinstance(budget.total, SoftLimit) and isinstance(budget.reply, SoftLimit)
         is_own = own is not None and own <= receipt.reply
-        if is_own or not receipt.reply or (is_default and shows_reasoning(reply)):
+        if is_own or not receipt.reply or (is_default and SoftLimit.gives_way_to(reply)):
             return reply
         has_room = receipt.total_tokens + receipt.reply < receipt.budget
         return replace(
@@ -134,7 +134,7 @@ def _split_at_question(request: Request) -> tuple[list[Message], Message, list[M
 
 def _is_answer(reply: Reply, request: Request, system: str) -> bool:
     """Return whether a reply is whole, and calls no tool: natively, in text or in a run block."""
-    parts = split_reply(reply.text, calls=bool(request.tools))
+    parts = ReplyReader.split(reply.text, calls=bool(request.tools))
     return (
         reply.finish == "complete"
         and not (request.tools and parts.tool_requests(request.tools, bare=True))

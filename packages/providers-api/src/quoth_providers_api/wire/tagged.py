@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from quoth_core import Message, ProviderError, Reply, Request, ToolSpec, Usage
-from quoth_core._internal import ReplyReader, SchemaRewriter, split_reply
+from quoth_core._internal import ReplyReader, SchemaRewriter
 
 from .codec import Assembler, Codec, Json, arguments_of, as_text, function_of, present
 
@@ -59,7 +59,7 @@ class TaggedCodec(Codec):
 
     def decode(self, body: Json) -> Reply:
         """Read the reply and its tool calls from the generated text."""
-        parts = split_reply(body["text"], calls=body["has_tools"])
+        parts = ReplyReader.split(body["text"], calls=body["has_tools"])
         finish = body["finish"]
         return Reply(
             parts.answer.rstrip() if parts.calls else body["text"],

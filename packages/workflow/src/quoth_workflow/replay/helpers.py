@@ -20,9 +20,9 @@ from quoth_core._internal import (
     Driver,
     Restorable,
     Step,
+    Task,
     as_matched,
     current_journal,
-    is_reask,
     request_recorder,
 )
 from quoth_inbox._internal import current_requester
@@ -128,7 +128,7 @@ class Helper(Scope):
         earlier, text = _latest_call.get(), "".join(m.text for m in request.messages[-1:])
         _latest_call.set(record)
         is_ours = earlier and earlier.number and record.number and earlier.run == record.run
-        if earlier and is_ours and not record.final and is_reask(text):
+        if earlier and is_ours and not record.final and Task.is_reask(text):
             with self.journal.lock:
                 add_to_sent(record, reasks=earlier.number)
                 add_to_sent(earlier, reasked_in=record.number)

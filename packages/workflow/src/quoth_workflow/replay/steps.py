@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from quoth_core import Reply
-from quoth_core._internal import Spending, count_earlier
+from quoth_core._internal import Spending
 
 from ..codec.arguments import digest
 from ..storage.journal import RunJournal
@@ -133,7 +133,7 @@ def count_towards_limits(journal: RunJournal, record: Record, parent: RunStep | 
     if spent := journal.spent_earlier.get(record.number):
         run, outer = journal.token, parent.lineage() if parent else ()
         around = [run, *((run, step.record.number) for step in outer)]
-        count_earlier(spent, (run, record.number), around)
+        spent.count_earlier((run, record.number), around)
 
 
 def cancel_waits(journal: RunJournal, prefix: str = "") -> None:
