@@ -1,5 +1,7 @@
 import json
-from datetime import UTC, datetime
+import re
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quoth_core import Message, Reply, Request, ToolSpec, Usage, prompt
+from quoth_core._internal import Layout
 from quoth_core.testing import ScriptedProvider
 from quoth_memory import Budget, BudgetError, ContextReceipt
 from quoth_memory._internal import SCHEMA, PromptParts, TokenCounter
@@ -58,6 +61,39 @@ def test_lines_that_add_nothing_are_dropped():
     receipt = pack("Tea?", hits=hits, history=[Message("user", "Seen already.")]).receipt
     reasons = {line.message_id: line.reason for line in receipt.dropped}
     assert reasons == {0: "duplicate", 2: "in history", 4: "weak"}
+
+
+def over_days(*days):
+    """Hits, best first, that are named A, B, C… and were said on these days of March."""
+    return [
+        replace(hit(-n, "ABCDEF"[n]), at=datetime(2024, 3, day, tzinfo=UTC))
+        for n, day in enumerate(days)
+    ]
+
+
+def test_the_best_of_many_lines_stand_first_and_recordings_see_the_order_of_time():
+    [message] = pack("Q", hits=over_days(9, 2, 9, 1, 5)).messages
+    assert message.text.replace("- user: ", "").replace("2024-03-0", "").split("\n") == [
+        *("Retrieved memory, closest to the question:", "[2]", "B", "[9]", "A"),
+        *("More (oldest first):", "[1]", "D", "[5]", "E", "[9]", "C", "(see above)", "", "Q"),
+    ]
+    matched = Layout.as_matched(message).text
+    assert matched.startswith("Retrieved memory (oldest first):\n[2024-03-01]\n- user: D\n")
+    assert re.findall("user: (.*)", matched) == list("DBECA")
+
+
+@pytest.mark.parametrize(
+    "hits",
+    [
+        over_days(4, 3, 2, 1),
+        over_days(1, 1, 1, 1, 1),
+        [replace(each, status="latest") for each in over_days(5)] + over_days(5, 4, 3, 2, 1)[1:],
+    ],
+    ids=["few", "one day", "a correction"],
+)
+def test_other_lines_stay_in_the_order_of_time(hits):
+    [message] = pack("Q", hits=hits).messages
+    assert re.findall(": ([A-E])", message.text) == [each.text for each in reversed(hits)]
 
 
 def test_a_recalled_line_cannot_start_lines_of_its_own():
@@ -151,7 +187,10 @@ def test_a_prompt_is_within_its_budget_and_equals_its_receipt(
     question, history, recalled, outputs, budget, provider, extras
 ):
     counter = TokenCounter(provider)
-    hits = [hit(n, f"<{n}>{text[:400]}") for n, text in enumerate(recalled)]
+    hits = [
+        replace(hit(n, f"<{n}>{text[:400]}"), at=AT + timedelta(days=len(text) % 3))
+        for n, text in enumerate(recalled)
+    ]
     steps = [step for output in outputs for step in tool_round(output)]
     fixed = {
         "system": "Be brief.",

@@ -146,10 +146,9 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
     last = Layout.mark_one_off(
         last, keep_repeats=last.text == getattr(parts.question, "text", None)
     )
-    if today:
-        last = replace(
-            Layout.of(last) or Layout(), matched_as=(context + today, context)
-        ).attached_to(last)
+    shown = context + today + recall.render_hits(sent)
+    if shown != (matched := context + recall.render_in_time_order(sent)):
+        last = replace(Layout.of(last) or Layout(), matched_as=(shown, matched)).attached_to(last)
     limit = reply_limit(budget, receipt.total_tokens)
     request = Request((*prefix.messages, last, *steps), prefix.tools, parts.schema, limit)
     return Packed(request, receipt, prefix)

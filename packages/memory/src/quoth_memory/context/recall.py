@@ -1,8 +1,10 @@
 """Chooses the hits that are worth their tokens, and formats them for the model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
+from itertools import groupby
 from typing import Literal, TypeAlias
 
 from quoth_core import Message
@@ -16,6 +18,10 @@ DropReason: TypeAlias = Literal["budget", "weak", "duplicate", "in history"]
 
 _WEAK = 0.35  # Of the best hit's score.
 _HEADING = "Retrieved memory (oldest first):"
+_FEW, _CLOSEST = 4, 2
+_CLOSEST_HEADING = "Retrieved memory, closest to the question:"
+_OTHERS_HEADING = "More (oldest first):"
+_MOVED = "(see above)"
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _NUMBER = re.compile(r"[-−+<>$€£¥]*\d+(?:[.,:/]\d+)*[%$€£¥]?")
 _STATUS = {None: "", "outdated": " (corrected later)", "latest": " (latest)"}
@@ -27,13 +33,36 @@ def render_today(day: date) -> str:
 
 
 def render_hits(hits: Sequence[Hit]) -> str:
-    """Format the block that stands before the question. No hit can start a line of its own."""
-    lines, day = [_HEADING], None
-    for hit in sorted(hits, key=_time_order):
-        if day != (day := _day_heading(hit)):
-            lines.append(day)
-        lines.append(_render_line(hit))
-    return "\n".join([*lines, "\n"]) if hits else ""
+    """Format the block that stands before the question, from hits that are given best first.
+
+    Among many lines a small model misses the one that matters, so the best stand apart, at the top.
+    They stay in the order of time where that tells more: within one day, or after a correction.
+    """
+    days = set(map(_day_heading, hits))
+    if len(hits) <= _FEW or len(days) < 2 or any(hit.status for hit in hits):
+        return render_in_time_order(hits)
+    closest, others = hits[:_CLOSEST], hits[_CLOSEST:]
+    # A line leaves a mark in its day, so that it is clear what its speaker said before and after.
+    shared = {(_day_heading(hit), _speaker_or_role(hit)) for hit in others}
+    marks = [
+        replace(hit, text=_MOVED)
+        for hit in closest
+        if (_day_heading(hit), _speaker_or_role(hit)) in shared
+    ]
+    lines = [_CLOSEST_HEADING, *_by_day(closest), _OTHERS_HEADING, *_by_day([*others, *marks])]
+    return "\n".join([*lines, "\n"])
+
+
+def render_in_time_order(hits: Sequence[Hit]) -> str:
+    """Format the block with all of its lines oldest first, as recordings and journals know it."""
+    return "\n".join([_HEADING, *_by_day(hits), "\n"]) if hits else ""
+
+
+def _by_day(hits: Sequence[Hit]) -> Iterator[str]:
+    """Yield each day's heading and lines, oldest first. No hit can start a line of its own."""
+    for day, lines in groupby(sorted(hits, key=_time_order), key=_day_heading):
+        yield day
+        yield from map(_render_line, lines)
 
 
 def choose_hits(
