@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 import httpx2
+import pytest
 from starlette.testclient import TestClient
 
 from examples.campaigns import create_service
@@ -18,6 +19,7 @@ def brief(number):
     return {"customer": f"customer {number % 20}", "topic": f"item {number}"}
 
 
+@pytest.mark.slow
 def test_200_runs_that_are_queued_running_and_waiting_survive_a_kill(
     launch, eventually, model_server, tmp_path
 ):

@@ -103,6 +103,7 @@ async def test_a_review_goes_on_after_each_restart_and_no_call_is_repeated(tmp_p
     assert (plan.model_dump(), plan.feedback, calls) == (shown, ["Verify it."], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["approve", "reject"])
 def test_the_command_resumes_after_it_is_killed(
     example, launch, eventually, model_server, tmp_path, action

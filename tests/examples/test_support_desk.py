@@ -58,6 +58,7 @@ def refunded(client, customer="ada"):
     return client.get(f"/orders/{customer}").json()[0]["refunded"]
 
 
+@pytest.mark.slow
 def test_a_refund_is_approved_on_the_page_after_the_service_was_killed(
     launch, eventually, outcome, review, service, tmp_path
 ):

@@ -36,6 +36,7 @@ REFUSE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFUSALS)
 def test_it_is_refused_within_the_caps(spawn, tmp_path, name):
     child = spawn(REFUSE, tmp_path, name, prelude=CAPPED)

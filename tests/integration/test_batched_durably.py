@@ -73,6 +73,7 @@ def kill_and_resume(server, spawn, folder, points):
     return kills
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_batch_and_repeats_none(server, spawn, tmp_path):
     """A few of the points. tests/live/test_batch_kills.py takes them all."""
     kills = kill_and_resume(

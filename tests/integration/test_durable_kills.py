@@ -86,6 +86,7 @@ def program(location, tmp_path):  # noqa: F811
         yield Program(process, location, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_fault_point(program, location):  # noqa: F811
     assert not program.run()
     expected, points = program.outcome(), set(program.lines("points"))
@@ -105,6 +106,7 @@ def test_a_kill_at_every_fault_point(program, location):  # noqa: F811
     assert point > 40  # Steps that end together share a commit, so the number varies.
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(program):
     program.run()
     expected, chance, kills = program.outcome(), random.Random(4), 0

@@ -189,6 +189,7 @@ def kill_and_resume(server, spawn, tmp_path, kind, points):
     return len(points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "first"), [("openai", 4), ("anthropic", 7)])
 def test_a_kill_neither_loses_a_batch_nor_pays_twice(server, spawn, tmp_path, kind, first):
     assert kill_and_resume(server, spawn, tmp_path, kind, range(first, 25, 6)) >= 3

@@ -4,6 +4,7 @@ import json
 import re
 
 import httpx
+import pytest
 
 from quoth import App
 from tests.integration.story import (
@@ -29,6 +30,7 @@ def answer(messages):
     return {"order": int(order), "product": product, "problem": "late"}
 
 
+@pytest.mark.slow
 def test_from_a_spreadsheet_to_a_schedule(tmp_path, monkeypatch):
     asked = []
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SOURCES = sorted(Path(__file__).parents[2].glob("packages/*/src/*"))
 MODULES = {"fcntl", "grp", "posix", "pty", "pwd", "readline", "resource", "termios", "tty"}
 
@@ -48,5 +50,6 @@ def test_no_posix_module_is_imported_unconditionally():
     assert not imported & MODULES
 
 
+@pytest.mark.slow
 def test_no_posix_name_is_used_on_import():
     subprocess.run([sys.executable, "-c", PROGRAM, *(path.name for path in SOURCES)], check=True)

@@ -161,6 +161,7 @@ def test_four_threads_lose_no_turn(agent, model, location):
     assert sorted(texts(shared)) == sorted([*asked, *(f"Re {text}" for text in asked)])
 
 
+@pytest.mark.slow
 def test_four_processes_lose_no_turn(agent, model, location, spawn):
     talkers = [spawn(TALKER, location, name) for name in "abcd"]
     assert [talker.wait() for talker in talkers] == [0] * 4
@@ -169,6 +170,7 @@ def test_four_processes_lose_no_turn(agent, model, location, spawn):
     assert sorted(texts(chat)) == sorted([*asked, *(f"Re {text}" for text in asked)])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
 def test_kill_9_at_every_stage_loses_nothing_and_repeats_no_tool(agent, model, location):
     whole = ["My cat is Miso. Pay the vet.", "Receipt R-1", "It is paid."]

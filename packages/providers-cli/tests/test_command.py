@@ -163,6 +163,7 @@ async def test_timeout():
         await provider.acall("")
 
 
+@pytest.mark.slow
 def test_the_default_timeout_counts_only_silence_and_a_chosen_one_the_whole_run():
     busy = "import time\nfor _ in range(25): print('.', end='', flush=True); time.sleep(0.1)"
     shortened = type(Command("tool").timeout)(2)

@@ -118,6 +118,7 @@ def test_opencode_passes_on_the_servers_delay(replay):
     assert caught.value.retry_after == 1
 
 
+@pytest.mark.slow
 def test_a_timeout_says_why_opencode_was_retrying(replay):
     with pytest.raises(ProviderTimeoutError, match="It last said: AI_APICallError: Slow down$"):
         replay("opencode-retrying", lambda _: {"sleep": 600}, timeout=2).call("Hi")

@@ -116,6 +116,7 @@ def test_the_agent_recalls_what_was_added_over_mcp(serving, monkeypatch):
         assert "What is the door code?" in [hit.text for hit in memory.search("door code")]
 
 
+@pytest.mark.slow
 async def test_over_stdio_what_the_code_prints_is_no_message(tmp_path, caplog):
     arguments = ["-m", "quoth", "serve", "served_desk:ALL", "--stdio", "--memory"]
     command = mcp.StdioServerParameters(

@@ -215,6 +215,7 @@ KILLED = """
 """
 
 
+@pytest.mark.slow
 def test_after_a_kill_at_any_point_a_refund_is_made_once_or_reported(
     conversations, location, spawn
 ):

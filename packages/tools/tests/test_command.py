@@ -78,6 +78,7 @@ def test_huge_output_keeps_its_head_and_tail():
     assert text == "headx\n[... about 19,999,998 characters cut ...]\nxtail"
 
 
+@pytest.mark.slow
 def test_a_timeout_kills_the_process_group(tmp_path, is_gone, eventually):
     with pytest.raises(ToolError, match="timed out after 2 s.*possibly done") as caught:
         command_tool(FAMILY, description="", workdir=tmp_path, timeout=2).invoke()

@@ -197,6 +197,7 @@ async def test_closing_ends_the_server_and_fails_calls_in_progress(tmp_path, is_
         tools["pid"].invoke()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_server_that_dies_fails_its_calls(transport):
     with ExitStack() as stack:

@@ -101,6 +101,7 @@ def test_a_missing_program_raises(run, tmp_path):
         run([str(tmp_path / "absent")])
 
 
+@pytest.mark.slow
 @posix
 def test_timeout_ends_the_group_and_keeps_the_output(run, ids):
     done = run(["sh", "-c", f"echo begun; sleep 600 & echo $$ $! > '{ids}'; wait"], timeout=1)
@@ -150,6 +151,7 @@ async def test_cancellation_ends_children_in_other_groups(ids, monkeypatch, plat
     assert_all_end(ids)
 
 
+@pytest.mark.slow
 @posix
 def test_timeout_ends_children_in_other_groups(run, ids):
     assert run(python(FAMILY, ids, HANG, "escape"), timeout=1.5).timed_out

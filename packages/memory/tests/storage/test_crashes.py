@@ -39,6 +39,7 @@ def with_vectors(memory):
     return len(memory._vectors.search(["says"], False, MessageFilter(), 999, []))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.parametrize(
     ("point", "number"),
@@ -60,6 +61,7 @@ def test_kill_9_loses_no_message(writer, opened, tmp_path, point, number):
     assert with_vectors(memory) == len(confirmed)
 
 
+@pytest.mark.slow
 def test_four_processes_on_one_database(writer, opened, location, tmp_path):
     processes = [writer(location, name) for name in ("ana", "ben", "cyd", "dee")]
     confirmed = {int(line) for process in processes for line in process.stdout}

@@ -135,6 +135,7 @@ def site(tmp_path, spawn):
     return Site(tmp_path / "quoth.db", spawn)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["sample", pytest.param("rest", marks=pytest.mark.slow)])
 def test_a_starter_and_a_worker_are_killed_at_every_fault_point(site, spawn, which):
     start = "app.run(order, 'a').start_sync('a')\nprint('started')\n"
@@ -190,6 +191,7 @@ def test_workers_and_starters_are_killed_at_seeded_moments(site):
     assert results == {name: [f"{name} {number}" for number in range(5)] for name in results}
 
 
+@pytest.mark.slow
 def test_a_living_worker_takes_over_from_one_that_dies(site):
     dying = site.run("""
         kill_at(4, "workflow.step")

@@ -53,6 +53,7 @@ def calendar(tmp_path, monkeypatch):
         yield Calendar(db, monkeypatch)
 
 
+@pytest.mark.slow
 async def test_each_time_starts_one_run_across_workers_and_a_restart(rig):
     @rig.app.entry
     async def tick(at: datetime):

@@ -209,6 +209,7 @@ async def test_a_long_run_does_not_rest_for_a_sleep_that_outlasts_the_rest(rig):
     await rig.in_state("waiting")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_busy", [False, True])
 async def test_a_resting_run_acts_on_its_timer_only_with_a_slot(rig, is_busy):
     chat = Chat(rig)
