@@ -80,7 +80,7 @@ def _exporter(signal: str, name: str) -> Any:
         # Not to stdout, where a command's answer goes.
         return entry.load()(out=sys.stderr) if name == "console" else entry.load()()
     if name in ("console", "otlp_proto_http"):
-        remedy = "Install Quoth with the 'otel' extra: quoth[otel]."
+        remedy = "Install Quoth with the 'otel' extra: /path/to/quoth[otel]."
     else:
         remedy = f"Install its opentelemetry-exporter package, or change OTEL_{signal}_EXPORTER."
     raise MissingExtraError(f"The {signal.lower()} exporter {name!r} is not installed. {remedy}")

@@ -37,5 +37,6 @@ def need(extra: str | None, what: str) -> None:
         from quoth_core import MissingExtraError
 
         raise MissingExtraError(
-            f"{what} is not installed. Install Quoth with the {extra!r} extra: quoth[{extra}]."
+            f"{what} is not installed. "
+            f"Install Quoth with the {extra!r} extra: /path/to/quoth[{extra}]."
         )

@@ -26,7 +26,8 @@ def need(extra: str, what: str) -> None:
     """Raise an ImportError that names the extra, unless it is installed."""
     if not installed(extra):
         raise MissingExtraError(
-            f"{what} is not installed. Install Quoth with the {extra!r} extra: quoth[{extra}]."
+            f"{what} is not installed. "
+            f"Install Quoth with the {extra!r} extra: /path/to/quoth[{extra}]."
         )
 
 

@@ -125,6 +125,6 @@ def require(module: str, extra: str) -> ModuleType:
             raise  # It is there, and something that it needs is not.
         raise MissingExtraError(
             f"This needs the {error.name!r} package, which is not installed. "
-            f"Install Quoth with the {extra!r} extra: quoth[{extra}].",
+            f"Install Quoth with the {extra!r} extra: /path/to/quoth[{extra}].",
             name=error.name,
         ) from error

@@ -76,7 +76,7 @@ class Embedding:
             if spec not in self._loaded:
                 if spec is None and not entry_points(group="quoth.embedders", name="local"):
                     raise InputError(
-                        "Examples need an embedder. Install quoth[learn], name one with "
+                        "Examples need an embedder. Install /path/to/quoth[learn], name one with "
                         "embedder=, or pass embedder=False to compare by words."
                     )
                 self._loaded[spec] = as_embedder(spec or "local")

@@ -54,7 +54,7 @@ class EmbedderChooser:
 def _local_embedder() -> Embedder:
     if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
         raise EmbedderError(
-            "No embedder is installed. Install quoth[memory] (from Python 3.15 on, also "
+            "No embedder is installed. Install /path/to/quoth[memory] (from Python 3.15 on, also "
             "onnxruntime), or pass embedder=."
         )
     return LocalEmbedder()
