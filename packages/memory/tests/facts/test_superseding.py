@@ -75,6 +75,9 @@ This week I live in Graz. | User lives in Graz
 I live in Porto. | User lives in Porto
 I'm living in Graz until Friday. | User is living in Graz until Friday
 
+I live in Porto. | User lives in Porto
+I'm currently living in Graz temporarily. | User lives in Graz temporarily
+
 Ich wohne in Porto. | Nutzer wohnt in Porto
 Ich wohne vorübergehend in Graz. | Nutzer wohnt vorübergehend in Graz
 
@@ -324,6 +327,13 @@ def test_where_the_model_garbles_the_verb_the_message_says_what_was_asked(memory
     tell(memory, "My favourite film is Heat.", "User favs Heat", kind="single")
     ended = [fact.text for fact in memory.facts(history=True) if fact.superseded_by]
     assert ended == ["User faves Alien"]
+
+
+def test_events_of_this_week_are_told_apart_by_their_week(memory):
+    said = "I have a dentist appointment this week.", "User has a dentist appointment"
+    tell(memory, *said, kind="event", at="2024-03-04")
+    tell(memory, *said, kind="event", at="2024-06-03")
+    assert [fact.kind for fact in memory.facts()] == ["event", "event"]
 
 
 def test_events_are_told_apart_by_their_day(memory):

@@ -33,7 +33,8 @@ Cue: TypeAlias = Literal[
     "still",  # still, again
     "hedge",  # might, wants
     "time",  # yesterday
-    "for_a_while",  # temporarily, this week: what holds beside the usual value
+    "temporary",  # temporarily: what holds beside the usual value
+    "for_a_while",  # this week, until: the same, unless it only dates a change
     "past",  # went
     "many",  # likes, speaks: what can have many values
     "others",  # sister, dog: someone else, of whom there can be several

@@ -225,8 +225,8 @@ def meaning_of(
         kind = worded
     elif is_said("addition", "hedge"):
         kind = "event" if given == "event" else "multiple"
-    elif is_said("for_a_while") and not (changes or is_said("past")):
-        kind = "multiple"
+    elif is_said("temporary") or (is_said("for_a_while") and not (changes or is_said("past"))):
+        kind = "event" if given == "event" and is_said("time") else "multiple"
     elif changes and (frame.is_attribute or worded == "single"):
         kind = "single"
     elif given in ("multiple", "event"):
