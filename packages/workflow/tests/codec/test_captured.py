@@ -8,6 +8,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from random import randrange
 from types import SimpleNamespace
 
 import pytest
@@ -154,6 +155,46 @@ async def test_a_list_that_an_earlier_step_filled_is_no_error(local, first_rows)
         assert await local.resumed(main) == 2 * len(first_rows) + 2
 
 
+async def total(numbers):
+    return sum(numbers)
+
+
+async def test_a_generator_over_a_dictionary_that_a_step_filled_is_no_error(local):
+    async def fill(prices):
+        prices["tea"] = 3
+
+    @workflow
+    async def main():
+        await fill(prices := {"milk": 1})
+        found = await total(price for price in prices.values())
+        await local.do("end")
+        return found
+
+    with pytest.warns(RuntimeWarning, match="which an earlier step may have changed"):
+        assert await local.resumed(main) == 4
+
+
+async def test_the_order_of_a_dictionary_behind_a_generator_is_not_compared(local):
+    @workflow
+    async def main(words):  # As a set gives them, in another order in each process.
+        lengths = {word: len(word) for word in words}
+        return await total(length for length in lengths.values())
+
+    assert await local.run(main, ["a", "bb"]) == await local.run(main, ["bb", "a"]) == 3
+
+
+async def test_the_key_under_which_a_time_is_kept_is_still_compared(local):
+    @workflow
+    async def main(name):
+        started = {}
+        started[name] = time.time()
+        return await asyncio.to_thread(lambda: name)
+
+    await local.run(main, "a")
+    with pytest.raises(MismatchError, match="another value of `name`"):
+        await local.run(main, "b")
+
+
 async def test_an_iterator_that_steps_read_in_turn_is_compared_once(local):
     @workflow
     async def main():
@@ -198,6 +239,22 @@ async def test_other_data_beside_them_is_still_compared(local, way):
     await local.run(with_time_and_chance, local, way, 1)
     with pytest.raises(MismatchError, match="another value of `number`"):
         await local.run(with_time_and_chance, local, way, 2)
+
+
+def new_id():
+    return uuid.uuid4().hex[:12]
+
+
+async def test_chance_through_a_helper_or_an_imported_function_only_warns(local):
+    @workflow
+    async def main():
+        request, seed = new_id(), randrange(10**12)
+        found = await asyncio.to_thread(lambda: len(request) + min(seed, 0))
+        await local.do("end")
+        return found
+
+    with pytest.warns(RuntimeWarning, match="comes from the clock, from chance"):
+        assert await local.resumed(main) == 12
 
 
 async def test_a_body_that_only_logs_the_time_compares_its_partials(local):

@@ -5,6 +5,7 @@ a replay skips that step, so it would never be the same.
 """
 
 import dataclasses
+import gc
 import inspect
 import re
 from argparse import Namespace
@@ -182,7 +183,10 @@ def _sources_of(iterator: Any) -> Iterable[Any]:
         is_new = inspect.getgeneratorstate(iterator) == inspect.GEN_CREATED
         variables = inspect.getgeneratorlocals(iterator) if is_new else {}
         return [variables[name] for name in sorted(variables) if name not in RECEIVERS]
-    with suppress(TypeError, RuntimeError):  # It cannot be copied, or its dictionary has changed.
+    if type(iterator).__name__.startswith("dict_"):
+        # Not a copy of its items: a step may have filled it, and a set may have given its order.
+        return [held for held in gc.get_referents(iterator) if isinstance(held, dict)]
+    with suppress(TypeError, RuntimeError):  # It cannot be copied, or its set has changed.
         sources: tuple[Any, ...] = iterator.__reduce__()[1]
         # A set's order differs between processes.
         return map(set, sources) if isinstance(iterator, type(iter(set()))) else sources

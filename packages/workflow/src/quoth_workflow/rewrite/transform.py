@@ -24,7 +24,7 @@ from typing import Any
 from ..codec.calls import body_variables, steady_variables_of
 from ..storage.runs import known_patches
 from .source import definition_of, nested_code
-from .unsteady import steady_variables
+from .unsteady import steady_variables, unsteady_functions
 
 # Swapped for the hooks after compiling. As a constant, it is in none of the user's namespaces.
 _HOOKS = "<the workflow hooks>"
@@ -34,7 +34,7 @@ _AWAITS = (ast.Await, ast.AsyncFor, ast.AsyncWith)
 def rewritten(function: FunctionType, hooks: ModuleType) -> FunctionType:
     """Compile a copy of `function` in which each await first passes through `hooks`."""
     original = function.__code__
-    code = _compiled(original, original.co_filename, hooks)
+    code = _compiled(original, original.co_filename, hooks, unsteady_functions(function))
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
     closure = tuple(cells[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
@@ -43,9 +43,11 @@ def rewritten(function: FunctionType, hooks: ModuleType) -> FunctionType:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(original: CodeType, file: str, hooks: ModuleType) -> CodeType:
+def _compiled(
+    original: CodeType, file: str, hooks: ModuleType, unsteady: frozenset[str]
+) -> CodeType:
     definition, owner = definition_of(original)
-    steady, definition = steady_variables(definition), copy.deepcopy(definition)
+    steady, definition = steady_variables(definition, unsteady), copy.deepcopy(definition)
     rewriter = _Rewriter()
     definition.body = [rewriter.visit(statement) for statement in definition.body]
     definition.decorator_list = []
