@@ -64,6 +64,22 @@ async def test_closing_a_stack_repeats_no_helper_that_was_pushed_onto_it(local):
     assert local.calls == ["refund", "end"]
 
 
+async def test_the_error_of_a_stacks_callback_comes_again_without_its_effect(local):
+    @workflow
+    async def main():
+        stack, problem = contextlib.AsyncExitStack(), None
+        stack.push_async_callback(local.fail, "refund")
+        try:
+            await stack.aclose()
+        except ValueError as error:
+            problem = str(error)
+        await local.do("end")
+        return problem
+
+    assert await local.resumed(main) == "refund"
+    assert local.calls == ["refund", "end"]
+
+
 class Consumer:
     def __init__(self, messages):
         self.messages = messages
@@ -74,7 +90,11 @@ class Consumer:
     async def __anext__(self):
         if not self.messages:
             raise StopAsyncIteration
-        return self.messages.pop(0)
+        if self.messages[0] is None:
+            await asyncio.Event().wait()
+        if isinstance(message := self.messages.pop(0), Exception):
+            raise message
+        return message
 
 
 @workflow
@@ -84,16 +104,56 @@ async def consume(local, consumer):
     return found + [message async for message in consumer]
 
 
+warns_of_the_consumer = pytest.mark.filterwarnings("ignore:The Consumer of step")
+
+
+@warns_of_the_consumer
 async def test_a_consumer_that_goes_on_where_it_was_loses_no_message(local):
     messages = list("abcd")
     await local.crash("end", consume, local, Consumer(messages))
-    with pytest.warns(RuntimeWarning, match="Consumer of step 2 has not given its first item"):
+    with pytest.warns(RuntimeWarning, match="Consumer of step 2 is not read again"):
         assert await local.run(consume, local, Consumer(messages)) == list("abcd")
     messages.append("later")
     assert await local.run(consume, local, Consumer(messages)) == list("abcd")
     assert messages == ["later"]
 
 
+@workflow
+async def consume_with_patience(local, consumer):
+    found = []
+    for _ in range(2):
+        try:
+            async with asyncio.timeout(0.2):
+                found.append(await anext(consumer))
+        except (TimeoutError, ConnectionError) as error:
+            found.append(type(error).__name__)
+    await local.do("end")
+    return found + [message async for message in consumer]
+
+
+@warns_of_the_consumer
+@pytest.mark.parametrize(
+    ("before", "after", "found"),
+    [
+        (["a", None], ["b", "c"], ["a", "TimeoutError"]),
+        ([None], ["b", "c"], ["TimeoutError"] * 2),
+        (["a", ConnectionError()], ["b", "c"], ["a", "ConnectionError"]),
+        (["a", ConnectionError()], ["a", ConnectionError(), "b", "c"], ["a", "ConnectionError"]),
+        ([ConnectionError(), "a"], ["a", "b", "c"], ["ConnectionError", "a"]),
+    ],
+)
+async def test_a_read_that_timed_out_or_failed_takes_no_message(local, before, after, found):
+    await local.crash("end", consume_with_patience, local, Consumer(before))
+    assert await local.run(consume_with_patience, local, Consumer(after)) == [*found, "b", "c"]
+
+
+async def test_a_consumer_whose_messages_cannot_be_stored_is_warned_of(local):
+    await local.crash("end", consume, local, Consumer([object(), object()]))
+    with pytest.warns(RuntimeWarning, match="Consumer of step 2 is read again"):
+        await local.run(consume, local, Consumer([object(), object()]))
+
+
+@warns_of_the_consumer
 async def test_a_consumer_that_starts_over_gives_no_message_twice(local):
     await local.crash("end", consume, local, Consumer(list("abcd")))
     with pytest.raises(MismatchError, match="step 3.*another value"):

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from ..codec.arguments import Arguments, digest
+from ..codec.exceptions import thaw_error
 from ..codec.results import freeze, thaw
 from ..errors import UnstorableError
 from ..storage.tables import Record, extras_of
@@ -20,7 +21,7 @@ from .checkpoints import Ended
 from .failures import Failure
 from .helpers import Helper
 from .order import Undo
-from .outcomes import end, end_container, end_with_frozen, observed
+from .outcomes import end, end_container, end_with_error, end_with_frozen, observed
 from .steps import RunStep
 
 T = TypeVar("T")
@@ -160,9 +161,12 @@ async def run_again_as_step(
 def _store(body: Body, inner: Helper, ended: Ended, hint: Any, has_ended: bool) -> None:
     step, (value, error) = inner.step, ended
     assert step is not None
-    if error is not None:
+    if isinstance(error, Exception):
+        end_with_error(inner, error)
+        body.add_failures(Failure(step.record))
+    elif error is not None:
         end_container(step, error)
-        body.add_failures(Failure(step.record, is_cancellation=step.record.state == "cancelled"))
+        body.add_failures(Failure(step.record, is_cancellation=True))
     elif has_ended:
         end(inner, "done", None, {"again": True, "exhausted": True})
     else:
@@ -201,6 +205,14 @@ def is_on_record(record: Record, value: Any, hint: Any) -> bool:
         return freeze(value, hint).text == record.outcome
     except UnstorableError:
         return False
+
+
+def recorded_error(body: Body, record: Record) -> BaseException:
+    """Return the error that a step which runs again has stored."""
+    stored = json.loads(record.outcome or "")
+    if "data" not in stored:
+        return body.mismatch(record, f"failed with a {stored['type']} that could not be stored")
+    return thaw_error(stored["data"])
 
 
 def recorded_value(record: Record, hint: Any) -> Any:

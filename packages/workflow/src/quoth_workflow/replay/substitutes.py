@@ -14,6 +14,7 @@ from ..codec.functions import is_of_a_library
 from . import branches, primitives
 from .awaiting import is_body_code
 from .bodies import Body
+from .reruns import recorded_error
 from .timers import CancelScope, Timeout
 
 MAKES_A_TASK = {"create_task", "ensure_future", "Task"}
@@ -108,7 +109,7 @@ def _pass_on(body: Body, higher_order: Any, function: Any, /, *args: Any, **kwar
     return higher_order(substitute(body, function) if makes_a_task else function, *args, **kwargs)
 
 
-def _push_callback(_: Body, push: Any, callback: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _push_callback(body: Body, push: Any, callback: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Have an exit stack's async callback count as done once `await stack.aclose()` is."""
     call = direct(callback, args, kwargs)
 
@@ -116,6 +117,8 @@ def _push_callback(_: Body, push: Any, callback: Any, /, *args: Any, **kwargs: A
         step = getattr(current_journal.get(), "step", None)
         if not (step and step.record.name == "AsyncExitStack.aclose" and step.record.final):
             await callback(*args, **kwargs)
+        elif step.record.state == "failed":
+            raise recorded_error(body, step.record)
 
     if is_body_code(call) or is_written_in_a_body(call.function):
         return push(callback, *args, **kwargs)
