@@ -26,7 +26,6 @@ def test_a_stream_keeps_the_reasoning_apart_from_the_answer(ollama, name):
         items = list(capital.with_options(stream_reasoning=True).stream("France", provider=model))
     reasoning = "".join(item.text for item in items if isinstance(item, ReasoningDelta))
     answer = "".join(item for item in items if isinstance(item, str))
-    print(repr(reasoning), repr(answer))
     assert "France" in reasoning
     assert "Paris" in answer
     assert len(answer) < len(reasoning)
@@ -35,7 +34,6 @@ def test_a_stream_keeps_the_reasoning_apart_from_the_answer(ollama, name):
 
 def test_a_typed_call_reads_the_answer_that_follows_the_reasoning(ollama, name):
     url = f"{ollama.url}/v1"
-    with OpenAICompatibleAPI(name, url, temperature=0) as model, track_usage() as usage:
+    with OpenAICompatibleAPI(name, url, temperature=0) as model, track_usage() as spent:
         assert legs(3, provider=model) == 24
-    print(usage)
-    assert usage.output_tokens > 30  # The answer alone would take a few.
+    assert spent.usage.output_tokens > 30  # The answer alone would take a few.
