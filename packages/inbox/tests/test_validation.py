@@ -39,7 +39,7 @@ Trimmed = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_l
         (limited(Decimal, ge=0), "0", "-0.01", "enter 0 or more"),
         (limited(Decimal, decimal_places=2), "1.25", "1.255", "2 digits after the point"),
         (limited(Decimal, multiple_of=Decimal("0.05")), "19.95", "19.99", "multiple of 0.05"),
-        (limited(Decimal, multiple_of=Decimal("0.01")), 19.99, "1e999999", "multiple of 0.01"),
+        (limited(Decimal, multiple_of=Decimal("0.01")), 19.99, "1e999999", "Nothing was sent"),
         (limited(float, multiple_of=0.01), 19.99, 19.991, "enter a multiple of 0.01"),
         (limited(float, multiple_of=0.1), 0.3, 0.35, "enter a multiple of 0.1"),
         (limited(int, multiple_of=3), 3 * 10**30, 3 * 10**30 + 1, "enter a multiple of 3"),

@@ -35,7 +35,8 @@ def test_defining_a_prompt_loads_only_core():
     ours = {name for name in loaded if name.startswith("quoth")}
     assert {name.partition(".")[0] for name in ours} == {"quoth", "quoth_core"}
     assert len(ours) <= 80, "Import the new module where it is used, or raise this number."
-    assert not loaded & {"asyncio", "concurrent.futures", "sqlite3", "ssl"}
+    own = loaded - imported_by("import pydantic_core")  # One release of it loads asyncio.
+    assert not own & {"asyncio", "concurrent.futures", "sqlite3", "ssl"}
 
 
 def test_a_provider_loads_no_other_provider():

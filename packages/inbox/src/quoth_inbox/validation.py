@@ -182,8 +182,12 @@ def _validator_for(rules: dict[str, Any]) -> SchemaValidator | None:
 
 @lru_cache(maxsize=256)
 def _compile(rules: str) -> SchemaValidator | None:
-    with suppress(SchemaError):
-        return SchemaValidator(json.loads(rules))
+    schema = json.loads(rules)
+    with suppress(SchemaError, ValidationError):
+        if schema.get("type") == "timedelta":  # Pydantic 2.11 does not read its bounds from text.
+            for bound in schema.keys() & {"gt", "ge", "lt", "le"}:
+                schema[bound] = adapter_for(timedelta).validate_python(schema[bound])
+        return SchemaValidator(schema)
     return None
 
 
