@@ -42,6 +42,12 @@ def pytest_cmdline_main(config):
     return (yield)
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Start one more worker than there are cores, since many tests wait for a process."""
+    return (yield) + 1
+
+
 def pytest_configure(config):
     # In memory, a commit waits for no disk. The environments of the install tests would not fit.
     if has_ram_disk() and not os.environ.get("QUOTH_TEST_INSTALLS"):
