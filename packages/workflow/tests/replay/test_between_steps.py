@@ -9,7 +9,7 @@ import sqlite3
 
 import pytest
 
-from quoth_workflow import MismatchError, WorkflowError, idempotency_key, workflow
+from quoth_workflow import MismatchError, Workflow, WorkflowError, idempotency_key, workflow
 from quoth_workflow._internal import RunControl
 
 
@@ -525,6 +525,23 @@ async def test_a_context_variable_that_the_body_sets_reaches_its_caller(local):
 
     await local.run(main)
     assert user.get() == "ada"
+
+
+async def test_a_body_and_its_caller_can_reset_with_each_others_tokens(local):
+    user, shop = contextvars.ContextVar("user"), contextvars.ContextVar("shop")
+    tokens = [user.set("ada")]
+
+    @workflow
+    async def main():
+        await local.do("a")
+        user.reset(tokens.pop())
+        tokens.append(shop.set("north"))
+
+    async with Workflow(local.database, run_id="r"):
+        await main()
+    assert (user.get(None), shop.get()) == (None, "north")
+    shop.reset(tokens.pop())
+    assert shop.get(None) is None
 
 
 async def test_waiting_for_what_a_replayed_helper_did_in_memory_is_an_error_and_no_hang(local):

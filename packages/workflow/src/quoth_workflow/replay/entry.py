@@ -8,8 +8,9 @@ recorded and happens again in a replay, or a stop from outside, after which only
 from __future__ import annotations
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Coroutine
-from contextvars import Context, copy_context
+from contextvars import Context
 from typing import Any, Literal, TypeVar
 
 from quoth_core import JournalError
@@ -26,8 +27,6 @@ T = TypeVar("T")
 
 Canceller = Literal["body", "step", "timer"]
 """`step` is a helper, which a replay skips. `timer` is a deadline that the engine does not keep."""
-
-_UNSET = object()
 
 
 class BodyTask(asyncio.Task[Any]):
@@ -194,12 +193,12 @@ class Entry:
                 errors.append(error)
                 self.has_failed = True
 
-        context, ending = copy_context(), _Ending(self)
+        ending = _Ending(self)
         self.attempt.bodies.add(self)
-        self.main = BodyTask(self, main(), context=context)
+        # The two share their context variables and tokens, as in a plain call.
+        self.main = BodyTask(self, main(), context=_current_context())
         self.main.add_done_callback(lambda _: resolve(ending))
         await ending
-        _adopt(context)
         cause = self.cause
         if errors and cause is not None and not isinstance(cause, asyncio.CancelledError):
             # A task group may have wrapped it, or a cancellation has brought the news of it.
@@ -247,8 +246,7 @@ class _Ending(asyncio.Future[None]):
         return True
 
 
-def _adopt(context: Context) -> None:
-    """Give the caller the context variables that the body set, as a plain call would."""
-    for variable, value in context.items():
-        if variable.get(_UNSET) is not value:
-            variable.set(value)
+def _current_context() -> Context:
+    """Return the context itself, not a copy. Python 3.11 has no call for it, but tokens hold it."""
+    current_journal.reset(token := current_journal.set(None))
+    return next(held for held in gc.get_referents(token) if isinstance(held, Context))
