@@ -76,6 +76,24 @@ I live in Porto. | User lives in Porto
 I'm living in Graz until Friday. | User is living in Graz until Friday
 
 I live in Porto. | User lives in Porto
+I live in Graz now, until Friday. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I currently live in Graz, but only till March. | User lives in Graz
+
+I work at Lumen. | User works at Lumen
+Now I work at Acme until June. | User works at Acme until June
+
+Ich wohne in Porto. | Nutzer wohnt in Porto
+Ich wohne jetzt bis Freitag in Graz. | Nutzer wohnt in Graz
+
+Vivo en Madrid. | El usuario vive en Madrid
+Ahora vivo en Sevilla, hasta el viernes. | El usuario vive en Sevilla
+
+Je travaille chez Lumen. | L'utilisateur travaille chez Lumen
+Je travaille chez Acme jusqu'à vendredi. | L'utilisateur travaille chez Acme
+
+I live in Porto. | User lives in Porto
 I'm currently living in Graz temporarily. | User lives in Graz temporarily
 
 Ich wohne in Porto. | Nutzer wohnt in Porto
@@ -140,6 +158,15 @@ Tengo un gato. | El usuario tiene un gato
 """
 
 REPLACED = """
+I live in Porto. | User lives in Porto
+I live in Graz now, until May I lived in Porto. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+Until May it was Porto, but now I live in Graz. | User lives in Graz
+
+My lease runs until May. | User's lease runs until May
+My lease now runs until June. | User's lease runs until June
+
 I live in Porto. | User lives in Porto
 I moved to Graz this week. | User moved to Graz
 

@@ -34,7 +34,8 @@ Cue: TypeAlias = Literal[
     "hedge",  # might, wants
     "time",  # yesterday
     "temporary",  # temporarily: what holds beside the usual value
-    "for_a_while",  # this week, until: the same, unless it only dates a change
+    "for_a_while",  # this week: the same, unless it only dates a change
+    "until",  # The same, and for a home or a job even after a change.
     "past",  # went
     "many",  # likes, speaks: what can have many values
     "others",  # sister, dog: someone else, of whom there can be several

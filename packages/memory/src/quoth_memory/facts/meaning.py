@@ -15,6 +15,8 @@ from ..text.words import key_terms, terms
 from ..types import FactKind
 from .checks import read_together
 from .clauses import (
+    Clause,
+    Passage,
     content_terms,
     names_in,
     normalised,
@@ -214,6 +216,9 @@ def meaning_of(
     # As in "Actually, it is 9" and "Correction: it is 9".
     asides = [c.text for c in passage.clauses if not content_terms(c.text, source_language)]
     changes |= source_language.has(" ".join(asides), "change")
+    has_end = is_said("until") or _is_followed_by_an_end(found, passage)
+    is_temporary = is_said("temporary") or (has_end and frame.is_attribute)
+    is_temporary |= (has_end or is_said("for_a_while")) and not (changes or is_said("past"))
     kind: FactKind
     if main and main.negated:
         # "I didn't go to the gym today" is about that day alone.
@@ -225,7 +230,7 @@ def meaning_of(
         kind = worded
     elif is_said("addition", "hedge"):
         kind = "event" if given == "event" else "multiple"
-    elif is_said("temporary") or (is_said("for_a_while") and not (changes or is_said("past"))):
+    elif is_temporary:
         kind = "event" if given == "event" and is_said("time") else "multiple"
     elif changes and (frame.is_attribute or worded == "single"):
         kind = "single"
@@ -260,6 +265,14 @@ def meaning_of(
         source,
         source_language,
     )
+
+
+def _is_followed_by_an_end(clause: Clause | None, passage: Passage) -> bool:
+    """Return whether the next clause only says how long this one holds: ", until Friday"."""
+    language = passage.language
+    later = (c.text for c in passage.clauses if clause and c.start >= clause.end)
+    text = next((text for text in later if content_terms(text, language)), "")
+    return language.has(text, "until") and not language.has(text, "pronoun", "past")
 
 
 def _kind_by_wording(
