@@ -17,6 +17,10 @@ from ..replies.reader import ReplyReader
 
 # Options that differ from machine to machine, and have no bearing on the reply.
 _ACCESS = re.compile(r"(?:key|key_id|secret|token|credentials|headers|timeout|retries)$")
+# The block that a memory of release 0.1 put before a question, as it stands in JSON.
+_RECALLED = re.compile(
+    r'Retrieved memory \(oldest first\):((?:\\n[-\[](?:[^\\"]|\\[^n])*+)*+)\\n\\n'
+)
 
 
 def source_of(provider: Provider) -> dict[str, Any]:
@@ -78,14 +82,30 @@ class Replies:
 
     def take(self, request: dict[str, Any], source: dict[str, Any] | None) -> Reply | None:
         """Return the next reply of `source`, or of whichever was last recorded for the request."""
-        if not (found := self._find(request)):
-            return None
-        source = source or vars(found[-1])
-        for recorded in found:
-            if not recorded.is_played and recorded.is_from(source["model"], source["settings"]):
-                recorded.is_played = True
-                return recorded.reply
-        return None
+        return _play(self._find(request), source)
+
+    def take_for_other_lines(
+        self, request: dict[str, Any], source: dict[str, Any] | None
+    ) -> Reply | None:
+        """Do `take` among the requests of release 0.1 that differ only in what a memory recalled.
+
+        That release's search chose other lines from the same memory. If both recalled lines and
+        have none in common, it is more likely another memory.
+        """
+        key = self._without_reasoning(_key(request))
+        lines = _recalled_lines(key)
+        others = self._old_by_question.get(_RECALLED.sub("", key), [])
+        near = [(old, each) for old, each in others if lines & old or bool(lines) != bool(old)]
+        near.sort(key=lambda pair: (-len(lines & pair[0]), len(pair[0])))
+        return _play([each for _, each in near], source)
+
+    @cached_property
+    def _old_by_question(self) -> dict[str, list[tuple[set[str], _Recorded]]]:
+        by_question: defaultdict[str, list[tuple[set[str], _Recorded]]] = defaultdict(list)
+        for key, found in self._by_bare_request.items():
+            old = [(_recalled_lines(key), each) for each in found if each.settings is None]
+            by_question[_RECALLED.sub("", key)] += old
+        return by_question
 
     def _find(self, request: dict[str, Any]) -> list[_Recorded]:
         key = _key(request)
@@ -116,6 +136,21 @@ class Replies:
         for text, answer in self.old_answers.items():
             key = key.replace(text, answer)
         return key
+
+
+def _play(found: list[_Recorded], source: dict[str, Any] | None) -> Reply | None:
+    for recorded in found:
+        wanted = source or vars(found[-1])
+        if not recorded.is_played and recorded.is_from(wanted["model"], wanted["settings"]):
+            recorded.is_played = True
+            return recorded.reply
+    return None
+
+
+def _recalled_lines(key: str) -> set[str]:
+    """Return what was said in each recalled line of a request, without its speaker and marks."""
+    blocks = json.loads(f'"{"".join(_RECALLED.findall(key))}"')
+    return {line.partition(": ")[2] for line in blocks.split("\n") if line.startswith("- ")}
 
 
 def _key(request: Any) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import threading
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,15 +78,27 @@ class RecordedProvider(ProviderWrapper):
         """Return the recorded reply, or else get one and record it."""
         asked = _stored(request)
         source = source_of(self.wrapped)
-        with self._lock:
-            reply = self._replies.take(asked, source if self._records else None)
-        if reply is not None:
+        if (reply := self._recorded_reply(asked, source if self._records else None)) is not None:
             return reply
         if not self._records:
             raise ProviderError(self._mismatch(asked))
         reply = await relay.send(request)
         with self._lock:
             self._add({**source, "request": asked, "reply": reply.to_dict()})
+        return reply
+
+    def _recorded_reply(self, asked: dict[str, Any], source: dict[str, Any] | None) -> Reply | None:
+        with self._lock:
+            if (reply := self._replies.take(asked, source)) is not None:
+                return reply
+            reply = self._replies.take_for_other_lines(asked, source)
+        if reply is not None:
+            warnings.warn(
+                f"A reply in {self._path} is replayed, although release 0.1 recalled other lines "
+                "from memory for it. Delete the file and record again to test today's lines.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
         return reply
 
     def _add(self, exchange: dict[str, Any]) -> None:
