@@ -21,6 +21,7 @@ from .parts import AgentParts, ContextMode, ControlMode, ExtractMode
 from .profile import Profile
 from .prompts import Prompts
 from .records import SessionKey, list_sessions, read_last_receipt, read_stack
+from .resuming import TurnSteps
 from .serving import MemoryOptions, ServedAgent
 from .skills import Skill, SkillRegistry, as_registry
 from .summaries import Summary
@@ -140,6 +141,7 @@ class Agent:
         self._served: ServedAgent | None = None
         self._extractor = ExtractionScheduler(self._parts)
         self._waits_for_extraction = location != ":memory:"
+        self._steps = TurnSteps(is_stored=location != ":memory:")
         self._summary = Summary()
         self._last_prompt: Request | None = None
 
@@ -164,7 +166,7 @@ class Agent:
             raise InputError(f"A message is text that says something, not {message!r:.60}.")
         turn = Turn(driver, self._parts, self._extractor, self._summary, message, streaming)
         try:
-            return await turn.result()
+            return await self._steps.take(turn)
         finally:
             self._last_prompt = turn.prompt or self._last_prompt
 

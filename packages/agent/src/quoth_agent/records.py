@@ -53,12 +53,16 @@ class TurnStart(NamedTuple):
 
 
 def begin_turn(
-    tx: Transaction, session_key: SessionKey, text: str, question_id: int | None = None
+    tx: Transaction, session_key: SessionKey, text: str, question_id: int | None, key: str | None
 ) -> TurnStart:
-    """Store the question, unless it has a `question_id` already, and read what came before it."""
+    """Store the question, unless it has a `question_id` already, and read what came before it.
+
+    The first attempt at a turn stores it under `key`.
+    """
     memory = ScopeRecords(tx, session_key.scope)
     if question_id is None:
-        question_id = memory.add_message(text, session_key.session_id)
+        key = None if key and memory.has_key(key) else key
+        question_id = memory.add_message(text, session_key.session_id, key=key)
         tx.execute("INSERT INTO quoth_agent_unfinished (question_id) VALUES (?)", question_id)
     stored = memory.history(session_key.session_id, before=question_id)
     asked = [message.id for message in stored if message.role == "user"]
@@ -69,6 +73,11 @@ def begin_turn(
     in_doubt = [call["request"]["name"] for call in last if call["content"] == INTERRUPTED]
     history = list(_with_calls(stored, calls, unfinished))
     return TurnStart(question_id, read_stack(tx, *session_key), history, in_doubt)
+
+
+def has_question(tx: Transaction, session_key: SessionKey, key: str) -> bool:
+    """Return whether the question that `begin_turn` stored under `key` is still there."""
+    return ScopeRecords(tx, session_key.scope).has_key(key)
 
 
 def _rows_for_ids(tx: Transaction, sql: str, ids: Sequence[int]) -> list[tuple[Any, ...]]:

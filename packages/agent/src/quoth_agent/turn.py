@@ -27,7 +27,6 @@ from quoth_memory.types import Hit
 from quoth_session import (
     ApprovalPendingError,
     RunEvent,
-    RunFinished,
     Session,
     TextDelta,
     TurnLimitError,
@@ -85,6 +84,7 @@ class Turn:
     message: str
     streaming: bool
     served: Served | None = None
+    question_key: str | None = None
     prompt: Request | None = None
     _question_id: int = 0
     _stack: Stack = ROOT
@@ -121,7 +121,7 @@ class Turn:
             with suppress(StoreError):  # The next turn looks again.
                 await self.extractor.after_turn(self.driver, self._prefix)
         assert self._receipt
-        result = AgentResult(
+        return AgentResult(
             answer=answer,
             receipt=self._receipt.to_dict(),
             goal=self._stack[-1].goal,
@@ -129,14 +129,17 @@ class Turn:
             steps=self._steps,
             usage={name: count for name, count in vars(meter.usage).items() if name != "cost"},
         )
-        if self.streaming:
-            await emit(RunFinished(result))
-        return result
 
     async def _begin(self) -> None:
         session_key, served = self.parts.session_key, self.served or Served()
         begun = await self.parts.write(
-            self.driver, "question", begin_turn, session_key, self.message, served.question_id
+            self.driver,
+            "question",
+            begin_turn,
+            session_key,
+            self.message,
+            served.question_id,
+            self.question_key,
         )
         self._question_id, self._stack, self._history, in_doubt = begun
         # Once the conversation's own start has left the window, what precedes it has too.

@@ -48,6 +48,10 @@ class ScopeRecords:
         """Return whether a message is still there."""
         return reading.has_message(self._tx, self._scope, message_id)
 
+    def has_key(self, key: str) -> bool:
+        """Return whether a message that was added with `key` is still there."""
+        return bool(self._tx.value(writing.BY_KEY, self._scope, key))
+
     def count_messages(self, up_to: int) -> int:
         """Count the messages whose id is at most `up_to`."""
         return reading.count_messages(self._tx, self._scope, up_to)

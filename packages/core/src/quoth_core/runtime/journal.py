@@ -21,6 +21,8 @@ class Step(NamedTuple):
     result_type: Any
     undo: Callable[[str], Awaitable[None]] | None = None
     """Given the step's key, puts back what it took, if it is cancelled and its result is lost."""
+    is_undone: Callable[[str], Awaitable[bool]] | None = None
+    """Given the key of a step on record, says if what it stored is gone, so that it runs again."""
 
     def run(self, driver: Driver, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do `work()` as this step of the current journal, or just do it if there is none."""

@@ -94,7 +94,7 @@ def insert_messages(
     entries: list[tuple[int, str]] = []
     results, locale = [], read_locale(tx, scope)
     for message in messages:
-        if known := tx.value(_BY_KEY, scope, message.key):
+        if known := tx.value(BY_KEY, scope, message.key):
             results.append((known, False))
             continue
         if message.session_id not in sessions:
@@ -127,7 +127,7 @@ def add_message(
     ][0]
 
 
-_BY_KEY = """SELECT id FROM quoth_memory_messages
+BY_KEY = """SELECT id FROM quoth_memory_messages
     WHERE scope_id = (SELECT id FROM quoth_memory_scopes WHERE name = ?) AND key = ?"""
 
 
