@@ -79,6 +79,21 @@ I live in Porto. | User lives in Porto
 I live in Graz now, until Friday. | User lives in Graz
 
 I live in Porto. | User lives in Porto
+I live in Graz now. Only until Friday, though. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I live in Graz now, from Monday until Friday. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I live in Graz now. Until Friday. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I live in Graz now, staying until Friday! | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I live in Graz now, the sublet is until Friday. | User lives in Graz
+
+I live in Porto. | User lives in Porto
 I currently live in Graz, but only till March. | User lives in Graz
 
 I work at Lumen. | User works at Lumen
@@ -158,6 +173,24 @@ Tengo un gato. | El usuario tiene un gato
 """
 
 REPLACED = """
+I live in Porto. | User lives in Porto
+I live in Graz now. The shops are open until ten. | User lives in Graz
+
+I live in Porto. | User lives in Porto
+I moved to Graz, and the shops here are open until ten. | User moved to Graz
+
+I live in Porto. | User lives in Porto
+I moved to Graz. Till next time! | User moved to Graz
+
+I live in Porto. | User lives in Porto
+I live in Graz now with Till. | User lives in Graz
+
+Ich wohne in Porto. | Nutzer wohnt in Porto
+Ich wohne jetzt in Graz. Bis morgen! | Nutzer wohnt in Graz
+
+Vivo en Madrid. | El usuario vive en Madrid
+Ahora vivo en Sevilla. ¡Hasta mañana! | El usuario vive en Sevilla
+
 I live in Porto. | User lives in Porto
 I live in Graz now, until May I lived in Porto. | User lives in Graz
 

@@ -188,6 +188,10 @@ class Passage:
         quoted = [c for c in clauses if c.start < end - first and c.end > start - first]
         return cls(text, language, tuple(clauses), tuple(quoted))
 
+    def starts_a_sentence(self, clause: Clause) -> bool:
+        """Return whether a clause comes right after the end of a sentence."""
+        return any(end.end() == clause.start for end in _SENTENCE_END.finditer(self.text))
+
     def clause_for(self, fact: str, language: Language, speaker: str | None) -> Clause | None:
         """Return the quoted clause that has the most of a fact's terms, or None if none has any."""
         wanted, values = content_terms(fact, language, speaker), values_in(fact, language, speaker)

@@ -270,9 +270,16 @@ def meaning_of(
 def _is_followed_by_an_end(clause: Clause | None, passage: Passage) -> bool:
     """Return whether the next clause only says how long this one holds: ", until Friday"."""
     language = passage.language
-    later = (c.text for c in passage.clauses if clause and c.start >= clause.end)
-    text = next((text for text in later if content_terms(text, language)), "")
-    return language.has(text, "until") and not language.has(text, "pronoun", "past")
+    later = (c for c in passage.clauses if clause and c.start >= clause.end)
+    following = next((c for c in later if content_terms(c.text, language)), None)
+    if not (clause and following and (end := language.pattern("until").search(following.text))):
+        return False
+    text, lead = following.text, following.text[: end.start()]
+    if language.has(lead, "copula") and len(content_terms(lead, language)) > 1:
+        return False  # "The shops are open until ten."
+    if text.endswith("!") and passage.starts_a_sentence(following) and not lead.strip(" ¡"):
+        return False  # "Until next time!"
+    return not language.has(text, "pronoun", "past")
 
 
 def _kind_by_wording(
