@@ -2,11 +2,22 @@
 
 import asyncio
 import itertools
+import json
 from contextlib import suppress
 
 import pytest
 
-from quoth import Agent, Media, ProviderError, RunFinished, TextDelta, Workflow, workflow
+from quoth import (
+    Agent,
+    Media,
+    ProviderError,
+    RunFinished,
+    Skill,
+    TextDelta,
+    Workflow,
+    retry,
+    workflow,
+)
 from quoth.testing import ScriptedProvider, tool_call
 
 QUESTIONS = ["Feed Miso.", "Feed Miso.", "Feed Miso again."]
@@ -131,6 +142,20 @@ async def test_a_turn_that_ended_the_run_is_tried_again_without_its_finished_too
     assert desk.fed == ["Miso"]
 
 
+async def test_a_helper_that_is_retried_repeats_no_tool_and_no_question(tmp_path):
+    @retry(attempts=2, backoff=0.001, on=ProviderError)
+    async def ask(agent):
+        return (await agent.aask(QUESTIONS[0]))["answer"]
+
+    @workflow
+    async def body(agent):
+        return await ask(agent)
+
+    desk = Desk(tmp_path)
+    assert await desk.attempt(body, [REPLIES[0], DOWN, "Done."]) == "Done."
+    assert (desk.fed, desk.said) == (["Miso"], [QUESTIONS[0], "Done."])
+
+
 @workflow
 async def turn_by_turn(agent):
     return [(await agent.aask(question))["answer"] for question in QUESTIONS]
@@ -148,3 +173,107 @@ async def test_one_that_is_only_in_memory_gets_a_warning_there(tmp_path):
     desk.state_path = lambda: None
     with pytest.warns(RuntimeWarning, match="state_path"):
         assert await desk.attempt(turn_by_turn, REPLIES) == ANSWERS
+
+
+async def test_so_does_one_that_goes_on_in_the_block(tmp_path):
+    @workflow
+    async def first(agent):
+        await agent.aask(QUESTIONS[0])
+
+    async def conversation(agent):
+        await first(agent)
+        await agent.aask(QUESTIONS[1])
+
+    desk = Desk(tmp_path)
+    desk.state_path = lambda: None
+    with pytest.warns(RuntimeWarning, match="state_path"):
+        await desk.attempt(conversation, REPLIES[:4])
+
+
+@pytest.mark.parametrize("differ_in", ["system", "session", "history"])
+@pytest.mark.parametrize("is_stored", [True, False])
+async def test_agents_that_get_one_message_keep_their_own_turns(tmp_path, differ_in, is_stored):
+    mailed = []
+
+    def mail(name: str) -> None:
+        """Send a mail."""
+        mailed.append(name)
+
+    async def greet(name):
+        model = ScriptedProvider([tool_call("mail", name=name), f"Greeted {name}."])
+        file = tmp_path / f"{name if differ_in == 'history' else 'all'}.db"
+        options = {"system": name} if differ_in == "system" or not is_stored else {}
+        options |= {"session_id": name} if differ_in == "session" else {}
+        options |= {"embedder": False, "extract": "off", "state_path": file if is_stored else None}
+        async with Agent([mail], provider=model, **options) as agent:
+            if differ_in == "history":
+                agent.memory.add(f"I am {name}.", session_id=agent.session_id, key="name")
+            return (await agent.aask("Greet me."))["answer"]
+
+    for names in ["Bob", "Cy"], ["Ada", "Bob", "Cy"]:
+        async with Workflow(tmp_path / "runs.db", run_id="r"):
+            assert [await greet(name) for name in names] == [f"Greeted {n}." for n in names]
+    assert mailed == ["Bob", "Cy", "Ada"]
+
+
+async def test_a_replayed_turn_has_its_prompt_and_its_first_receipt(tmp_path):
+    async def conversation(agent):
+        results = await awaited(agent, QUESTIONS)
+        assert QUESTIONS[-1] in "".join(message.text for message in agent.last_prompt.messages)
+        return [result["receipt"] for result in results]
+
+    desk = Desk(tmp_path)
+    assert await desk.attempt(conversation, REPLIES) == await desk.attempt(conversation, [])
+
+
+async def test_an_interrupted_turn_goes_on_from_its_last_reply(desk):
+    async def conversation(agent):
+        return [result["answer"] for result in await awaited(agent, QUESTIONS[:2])]
+
+    with pytest.raises(ProviderError):
+        await desk.attempt(conversation, [*REPLIES[:3], DOWN])
+    assert await desk.attempt(conversation, ["Twice."]) == ANSWERS[:2]
+    assert desk.said == ["Feed Miso.", "Once.", "Feed Miso.", "Twice."]
+    assert (len(desk.fed), len(desk.requests)) == (2, 5)
+
+
+async def test_a_late_answer_follows_its_own_question(tmp_path):
+    async def conversation(agent):
+        return (await agent.aask("Hello?"))["answer"]
+
+    desk = Desk(tmp_path)
+    with pytest.raises(ProviderError):
+        await desk.attempt(conversation, [DOWN])
+    options = {"embedder": False, "extract": "off", "state_path": desk.state_path()}
+    async with Agent(provider=ScriptedProvider(["Noon."]), **options) as agent:
+        await agent.aask("Time?")
+    for replies in ["Hi."], []:
+        assert await desk.attempt(conversation, replies) == "Hi."
+        assert desk.said == ["Hello?", "Time?", "Noon.", "Hello?", "Hi."]
+
+
+async def test_a_tool_call_is_stored_once_however_often_it_is_replayed(tmp_path):
+    async def conversation(agent):
+        await agent.aask(QUESTIONS[0])
+        return [message.role for message in agent.memory.messages()]
+
+    desk = Desk(tmp_path)
+    for replies in [REPLIES[0], *REPLIES[:2]], []:
+        assert await desk.attempt(conversation, replies) == ["user", "tool", "tool", "assistant"]
+    assert len(desk.fed) == 2
+
+
+async def test_turns_replay_from_the_skills_that_they_began_with(tmp_path):
+    def decide(action, skill):
+        return json.dumps({"skill": skill, "action": action, "goal": "Help"})
+
+    replies = [decide("push", "cook"), "Once.", decide("push", "bake"), "Twice."]
+    skills = [Skill(name, f"Can {name}.", f"You {name}.") for name in ("cook", "bake")]
+    options = {"embedder": False, "extract": "off", "state_path": tmp_path / "agent.db"}
+    stacks = []
+    for script in replies, []:
+        agent = Agent(provider=ScriptedProvider(script), skills=skills, **options)
+        async with agent, Workflow(tmp_path / "runs.db", run_id="r"):
+            results = await awaited(agent, QUESTIONS[:2])
+        stacks.append([result["stack"][1:] for result in results])
+    assert stacks == [[["cook"], ["cook", "bake"]]] * 2

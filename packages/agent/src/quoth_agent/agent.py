@@ -21,7 +21,7 @@ from .parts import AgentParts, ContextMode, ControlMode, ExtractMode
 from .profile import Profile
 from .prompts import Prompts
 from .records import SessionKey, list_sessions, read_last_receipt, read_stack
-from .resuming import TurnSteps
+from .resuming import TurnStarts
 from .serving import MemoryOptions, ServedAgent
 from .skills import Skill, SkillRegistry, as_registry
 from .summaries import Summary
@@ -141,7 +141,7 @@ class Agent:
         self._served: ServedAgent | None = None
         self._extractor = ExtractionScheduler(self._parts)
         self._waits_for_extraction = location != ":memory:"
-        self._steps = TurnSteps(is_stored=location != ":memory:")
+        self._starts = TurnStarts(self._parts, is_stored=location != ":memory:")
         self._summary = Summary()
         self._last_prompt: Request | None = None
 
@@ -165,8 +165,9 @@ class Agent:
         if not (isinstance(message, str) and message.strip()):
             raise InputError(f"A message is text that says something, not {message!r:.60}.")
         turn = Turn(driver, self._parts, self._extractor, self._summary, message, streaming)
+        turn.keys = await self._starts.keys_for(driver, message)
         try:
-            return await self._steps.take(turn)
+            return await turn.result()
         finally:
             self._last_prompt = turn.prompt or self._last_prompt
 

@@ -5,6 +5,7 @@ first checks that the question is still there.
 """
 
 import json
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -50,18 +51,17 @@ class TurnStart(NamedTuple):
     stack: Stack
     history: History
     in_doubt: list[str]
+    is_past: bool
+    """Whether an earlier attempt stored the question, and more has been said since."""
 
 
 def begin_turn(
-    tx: Transaction, session_key: SessionKey, text: str, question_id: int | None, key: str | None
+    tx: Transaction, session_key: SessionKey, text: str, question_id: int | None, key: str
 ) -> TurnStart:
-    """Store the question, unless it has a `question_id` already, and read what came before it.
-
-    The first attempt at a turn stores it under `key`.
-    """
+    """Store the question, unless it has an id or `key` is known, and read what came before it."""
     memory = ScopeRecords(tx, session_key.scope)
-    if question_id is None:
-        key = None if key and memory.has_key(key) else key
+    known = memory.id_of(key)
+    if (question_id := question_id or known) is None:
         question_id = memory.add_message(text, session_key.session_id, key=key)
         tx.execute("INSERT INTO quoth_agent_unfinished (question_id) VALUES (?)", question_id)
     stored = memory.history(session_key.session_id, before=question_id)
@@ -72,12 +72,8 @@ def begin_turn(
     last = calls[asked[-1]] if asked else []
     in_doubt = [call["request"]["name"] for call in last if call["content"] == INTERRUPTED]
     history = list(_with_calls(stored, calls, unfinished))
-    return TurnStart(question_id, read_stack(tx, *session_key), history, in_doubt)
-
-
-def has_question(tx: Transaction, session_key: SessionKey, key: str) -> bool:
-    """Return whether the question that `begin_turn` stored under `key` is still there."""
-    return ScopeRecords(tx, session_key.scope).has_key(key)
+    is_past = known is not None and memory.is_followed(known)
+    return TurnStart(question_id, read_stack(tx, *session_key), history, in_doubt, is_past)
 
 
 def _rows_for_ids(tx: Transaction, sql: str, ids: Sequence[int]) -> list[tuple[Any, ...]]:
@@ -155,13 +151,16 @@ def save_call(
     result_id = None
     if result:
         text, name = shorten(result["content"], _MAX_RESULT), request["name"][:64].strip()
+        # A later attempt at the turn may get another result.
+        result_key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([key, text])).hex
         result_id = memory.add_message(
-            text, session_key.session_id, "tool", key=key, speaker=name or None
+            text, session_key.session_id, "tool", key=result_key, speaker=name or None
         )
     tx.execute(
         """INSERT INTO quoth_agent_calls (key, question_id, result_id, is_error, request)
             VALUES (?, ?, ?, ?, ?) ON CONFLICT (key)
-            DO UPDATE SET result_id = excluded.result_id, is_error = excluded.is_error""",
+            DO UPDATE SET result_id = excluded.result_id, is_error = excluded.is_error
+            WHERE excluded.result_id IS NOT NULL""",
         key,
         question_id,
         result_id,
@@ -214,6 +213,30 @@ def end_turn(
         memory.save_receipt(question_id, receipt)
     if finished:
         tx.execute("DELETE FROM quoth_agent_unfinished WHERE question_id = ?", question_id)
+
+
+def end_past_turn(
+    tx: Transaction,
+    session_key: SessionKey,
+    question_id: int,
+    key: str,
+    answer: str,
+    receipt: ContextReceipt,
+    question: str,
+    stack: Stack,
+) -> tuple[int, ContextReceipt]:
+    """Finish a turn that `is_past`, and return its question's id and its stored receipt.
+
+    An answer that is new cannot go in the turn's place, so it gets the question before it again.
+    """
+    memory, question_key = ScopeRecords(tx, session_key.scope), f"{key}-question"
+    if memory.has_message(question_id) and memory.id_of(key) is None:
+        question_id = memory.add_message(question, session_key.session_id, key=question_key)
+        save_stack(tx, session_key, question_id, stack)
+        memory.save_receipt(question_id, receipt)
+    question_id = memory.id_of(question_key) or question_id
+    end_turn(tx, session_key, question_id, key, answer, None, finished=True)
+    return question_id, memory.receipt(question_id) or receipt
 
 
 def save_receipt(

@@ -1,58 +1,108 @@
-"""Makes each turn a step of the workflow around it, so that a resumed run takes none twice.
+"""Lets a resumed workflow run go through an agent's turns again without adding to them.
 
-The conversation has its own database, which may or may not have outlived the earlier attempt. So a
-question is stored under its step's key. If it is still there, the recorded result is returned.
-If not, the turn runs again, and its recorded model calls and tools rebuild the conversation.
+A run finds a model call by its request. But a stored conversation has grown since the first
+attempt, so its requests are no longer the same. So each turn begins with a step that records where
+the conversation stood. The turn's model calls are found by that, and its messages have keys that
+follow from it, so that the conversation gains only what it lacks.
 """
 
+import hashlib
+import json
 import uuid
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from quoth_core import JournalError
-from quoth_core._internal import Step, current_journal, emit
-from quoth_session import RunFinished, TextDelta
+from quoth_core import JournalError, Request, ToolRequest
+from quoth_core._internal import Driver, Step, as_matched, current_journal, request_identity
+from quoth_memory._internal import ScopeRecords
+from quoth_store._internal import Transaction
 
-from .records import has_question
-from .turn import AgentResult, Turn
+from .parts import AgentParts
+from .records import SessionKey, read_stack
+from .stack import Frame, Stack
+
+_MESSAGES_COMPARED = 100
 
 
-class TurnSteps:
-    """Takes one agent's turns. `is_stored` says whether its conversation outlives the process."""
+class TurnKeys:
+    """Gives the parts of a turn keys that are the same in each attempt that has the same `start`.
 
-    def __init__(self, is_stored: bool) -> None:
-        self._is_stored = is_stored
-        self._last_outer_key: str | None = None
+    A turn that is not on a run's record has no `start`, and gets new keys.
+    """
 
-    async def take(self, turn: Turn) -> AgentResult:
-        """Take `turn`, or replay it."""
-        self._warn_if_a_replay_would_forget()
-        parts, has_run = turn.parts, False
+    def __init__(self, start: dict[str, Any] | None = None) -> None:
+        self.question: str = start["key"] if start else uuid.uuid4().hex
+        self.stack = tuple(Frame(*frame) for frame in start["stack"]) if start else None
+        self._context = start["context"] if start else None
+        self._calls: dict[str, str] = {}
+        self._keys_of_calls: set[str] = set()
+        self._request: Request | None = None
+        self._identity: str | None = None
 
-        def question_key(step_key: str) -> str:
-            return uuid.uuid5(uuid.NAMESPACE_OID, ascii([step_key, *parts.session_key])).hex
+    def answer(self, text: str) -> str:
+        """Return the key of an answer."""
+        return _digest(self.question, text)
 
-        async def is_undone(step_key: str) -> bool:
-            key = question_key(step_key)
-            return not await parts.db.read(turn.driver, has_question, parts.session_key, key)
+    def call(self, call_key: str, request: ToolRequest) -> str:
+        """Return the key of the tool call that this attempt's session knows as `call_key`."""
+        if self._context and call_key not in self._calls:
+            key = _digest(self.question, request["name"], request["arguments"])
+            while key in self._keys_of_calls:
+                key = _digest(key)
+            self._keys_of_calls.add(key)
+            self._calls[call_key] = key
+        return self._calls.get(call_key, call_key)
 
-        async def run() -> AgentResult:
-            nonlocal has_run
-            has_run, step_key = True, _current_key()
-            turn.question_key = step_key and question_key(step_key)
-            return await turn.result()
+    def identify(self, sent: Request, stack: Stack, unpacked: Request | None = None) -> None:
+        """Have a run find the model call `sent` by what it is without history and memory."""
+        if self._context:
+            asked = unpacked and as_matched(unpacked).digest()
+            self._request, self._identity = sent, _digest(self._context, stack, asked)
 
-        step = Step("turn", "Agent.ask", {"message": turn.message}, AgentResult, None, is_undone)
-        result = await step.run(turn.driver, run)
-        if turn.streaming:
-            if result["answer"] and not has_run:
-                await emit(TextDelta(result["answer"]))
-            await emit(RunFinished(result))
-        return result
+    @contextmanager
+    def identifying(self) -> Iterator[None]:
+        """Let `identify` take effect."""
+        token = request_identity.set(lambda sent: self._identity if sent is self._request else None)
+        try:
+            yield
+        finally:
+            with suppress(ValueError):  # The collector may close it in another context.
+                request_identity.reset(token)
+
+
+class TurnStarts:
+    """Puts the start of each of an agent's turns on the record of the run around it."""
+
+    def __init__(self, parts: AgentParts, is_stored: bool) -> None:
+        self._parts, self._is_stored = parts, is_stored
+        self._last_step_key: str | None = None
+
+    async def keys_for(self, driver: Driver, message: str) -> TurnKeys:
+        """Return the keys of the turn that answers `message`."""
+        if current_journal.get() is None:
+            return TurnKeys()
+        if not self._is_stored:  # Each attempt has a new conversation, and so the same requests.
+            self._warn_if_a_replay_would_forget()
+            return TurnKeys()
+        parts, prompts = self._parts, self._parts.prompts
+        names = (sorted(prompts.tools), sorted(skill.name for skill in prompts.skills))
+        settings = (parts.session_key, prompts.system, names, parts.provider.model)
+
+        async def start() -> dict[str, Any]:
+            stack, said = await parts.db.read(driver, _read_state, parts.session_key)
+            # This leaves out the database, so that a run can rebuild a conversation in a new one.
+            context = _digest(settings, said, message)
+            return {"key": uuid.uuid4().hex, "stack": list(map(list, stack)), "context": context}
+
+        arguments = {"message": message, "agent": _digest(parts.db.name, settings)}
+        step = Step("turn", "Agent.start_turn", arguments, dict[str, Any])
+        return TurnKeys(await step.run(driver, start))
 
     def _warn_if_a_replay_would_forget(self) -> None:
-        earlier, self._last_outer_key = self._last_outer_key, _current_key()
-        if not self._is_stored and earlier and self._last_outer_key not in (None, earlier):
+        earlier, self._last_step_key = self._last_step_key, _current_step_key()
+        if earlier and earlier != self._last_step_key:
             warnings.warn(
                 "This agent's conversation spans several steps of a workflow, and is only in "
                 "memory. A resumed run would go on without it. Give the agent a state_path.",
@@ -61,8 +111,17 @@ class TurnSteps:
             )
 
 
-def _current_key() -> str | None:
-    """Return the key of the step in progress, if there is one."""
+def _read_state(tx: Transaction, session_key: SessionKey) -> tuple[Stack, list[tuple[str, ...]]]:
+    latest = ScopeRecords(tx, session_key.scope).latest_messages(_MESSAGES_COMPARED)
+    return read_stack(tx, *session_key), [(m.session_id, m.role, m.text) for m in latest]
+
+
+def _current_step_key() -> str | None:
     with suppress(JournalError):  # A thread may have outlived the step that started it.
         return journal.key() if (journal := current_journal.get()) else None
     return None
+
+
+def _digest(*values: object) -> str:
+    text = json.dumps(values, sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,6 +1,5 @@
 """One turn: store the question, choose the skill, recall, answer with tools, store, extract."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -27,6 +26,7 @@ from quoth_memory.types import Hit
 from quoth_session import (
     ApprovalPendingError,
     RunEvent,
+    RunFinished,
     Session,
     TextDelta,
     TurnLimitError,
@@ -37,8 +37,17 @@ from quoth_store import StoreError
 from .extractor import ExtractionScheduler
 from .parts import AgentParts
 from .pauses import save_pause
-from .records import History, begin_turn, end_turn, save_call, save_receipt, save_stack
+from .records import (
+    History,
+    begin_turn,
+    end_past_turn,
+    end_turn,
+    save_call,
+    save_receipt,
+    save_stack,
+)
 from .replies import ReplyFilter, visible_text
+from .resuming import TurnKeys
 from .stack import ROOT, Stack, apply_decision, read_decision
 from .summaries import Summary, last_messages
 
@@ -84,15 +93,15 @@ class Turn:
     message: str
     streaming: bool
     served: Served | None = None
-    question_key: str | None = None
+    keys: TurnKeys = field(default_factory=TurnKeys)
     prompt: Request | None = None
     _question_id: int = 0
+    _is_past: bool = False
     _stack: Stack = ROOT
     _history: History = ()
     _hits: Sequence[Hit] = ()
     _prefix: Request | None = None
     _receipt: ContextReceipt | None = None
-    _answer_key: str = field(default_factory=lambda: uuid.uuid4().hex)
     _filter: ReplyFilter = field(init=False)
     _shown: list[str] = field(default_factory=list)
     _steps: list[ToolResult] = field(default_factory=list)
@@ -102,7 +111,7 @@ class Turn:
         """Run to the end. However it ends, the question and all that was done stay on record."""
         parts = self.parts
         watched = span("turn", "agent", session_id=parts.session_key.session_id, input=self.message)
-        with watched as data, track_usage() as meter:
+        with watched as data, track_usage() as meter, self.keys.identifying():
             await self._begin()
             try:
                 await self._choose_skill()
@@ -121,7 +130,7 @@ class Turn:
             with suppress(StoreError):  # The next turn looks again.
                 await self.extractor.after_turn(self.driver, self._prefix)
         assert self._receipt
-        return AgentResult(
+        result = AgentResult(
             answer=answer,
             receipt=self._receipt.to_dict(),
             goal=self._stack[-1].goal,
@@ -129,19 +138,15 @@ class Turn:
             steps=self._steps,
             usage={name: count for name, count in vars(meter.usage).items() if name != "cost"},
         )
+        if self.streaming:
+            await emit(RunFinished(result))
+        return result
 
     async def _begin(self) -> None:
         session_key, served = self.parts.session_key, self.served or Served()
-        begun = await self.parts.write(
-            self.driver,
-            "question",
-            begin_turn,
-            session_key,
-            self.message,
-            served.question_id,
-            self.question_key,
-        )
-        self._question_id, self._stack, self._history, in_doubt = begun
+        question = (self.message, served.question_id, self.keys.question)
+        begun = await self.parts.write(self.driver, "question", begin_turn, session_key, *question)
+        self._question_id, self._stack, self._history, in_doubt, self._is_past = begun
         # Once the conversation's own start has left the window, what precedes it has too.
         start = getattr(self._history[0], "id", None) if self._history else self._question_id
         if served.earlier and served.first_id in (None, start):
@@ -150,16 +155,18 @@ class Turn:
 
     async def _choose_skill(self) -> None:
         parts, prompts, stored = self.parts, self.parts.prompts, self._stack
-        known = tuple(frame for frame in stored if frame.skill in prompts.skills)
-        if stored[-1].skill not in prompts.skills:
-            self._notes.append(f"The active skill no longer exists: {stored[-1].skill}")
-            known = stored[:1]
+        start = self.keys.stack or stored
+        known = tuple(frame for frame in start if frame.skill in prompts.skills)
+        if start[-1].skill not in prompts.skills:
+            self._notes.append(f"The active skill no longer exists: {start[-1].skill}")
+            known = start[:1]
         self._stack = known if self._fits(known) else known[:1]
         await self._narrow_history()
         is_resumed = bool(self.served and self.served.snapshot)
         if (parts.control == "always" or len(prompts.skills) > 1) and not is_resumed:
             with self._noting_failure("Control failed"):
                 request = prompts.control(self._stack, self.message, self._history)
+                self.keys.identify(request, self._stack)
                 reply = await parts.ask_model(self.driver, request)
                 if not (decision := read_decision(reply.text, prompts.skills)):
                     self._notes.append(f"Control gave no usable decision: {reply.text!r:.200}")
@@ -167,7 +174,7 @@ class Turn:
                     stack
                 ):
                     self._stack = stack
-        if self._stack != stored:
+        if self._stack != stored and not self._is_past:
             await parts.write(
                 self.driver, "stack", save_stack, parts.session_key, self._question_id, self._stack
             )
@@ -207,6 +214,7 @@ class Turn:
 
         def prepare(request: Request) -> Request:
             packed = self._pack(request)
+            self.keys.identify(packed, self._stack, request)
             self._filter, self._shown = ReplyFilter(run_blocks=blocks), []  # For the next reply.
             return packed
 
@@ -300,7 +308,7 @@ class Turn:
             save_call,
             parts.session_key,
             self._question_id,
-            key,
+            self.keys.call(key, request),
             request,
             result,
         )
@@ -309,17 +317,14 @@ class Turn:
 
     async def _store(self, answer: str, *, finished: bool) -> None:
         self._add_notes()
-        await self.parts.write(
-            self.driver,
-            "answer",
-            end_turn,
-            self.parts.session_key,
-            self._question_id,
-            self._answer_key,
-            answer,
-            self._receipt,
-            finished,
-        )
+        write, key = partial(self.parts.write, self.driver), self.keys.answer(answer)
+        ending = (self.parts.session_key, self._question_id, key, answer, self._receipt)
+        if not self._is_past:
+            await write("answer", end_turn, *ending, finished)
+        elif finished:
+            self._question_id, self._receipt = await write(
+                "answer", end_past_turn, *ending, self.message, self._stack
+            )
 
     async def _extract(self) -> None:
         await self.extractor.within_turn(self.driver, self._prefix)

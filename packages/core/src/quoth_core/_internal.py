@@ -25,7 +25,14 @@ from .replies.reader import ReplyReader
 from .replies.schemas import Schema, decode_keeping_digits
 from .runtime.approval import StoringApprover, Verdict
 from .runtime.drivers import ASYNC, SYNC, Driver, run_sync
-from .runtime.journal import RemoteWork, Restorable, Step, current_journal, request_recorder
+from .runtime.journal import (
+    RemoteWork,
+    Restorable,
+    Step,
+    current_journal,
+    request_identity,
+    request_recorder,
+)
 from .runtime.observers import is_observed, span
 from .runtime.parking import wait_parked
 from .runtime.processes import run_process
@@ -92,6 +99,7 @@ __all__ = [
     "load_tokenizer",
     "per_type",
     "read_text",
+    "request_identity",
     "request_recorder",
     "require",
     "require_price",

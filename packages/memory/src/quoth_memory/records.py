@@ -48,9 +48,19 @@ class ScopeRecords:
         """Return whether a message is still there."""
         return reading.has_message(self._tx, self._scope, message_id)
 
-    def has_key(self, key: str) -> bool:
-        """Return whether a message that was added with `key` is still there."""
-        return bool(self._tx.value(writing.BY_KEY, self._scope, key))
+    def id_of(self, key: str) -> int | None:
+        """Return the id of the message that was added with `key`, if that is still there."""
+        return self._tx.value(writing.BY_KEY, self._scope, key)  # type: ignore[no-any-return]
+
+    def is_followed(self, message_id: int) -> bool:
+        """Return whether the user or the assistant has said more in this message's session."""
+        sql = """SELECT 1 FROM quoth_memory_messages WHERE id > ? AND role <> 'tool'
+            AND session_id = (SELECT session_id FROM quoth_memory_messages WHERE id = ?) LIMIT 1"""
+        return bool(self._tx.value(sql, message_id, message_id))
+
+    def latest_messages(self, limit: int) -> list[StoredMessage]:
+        """Return the scope's last messages, oldest first."""
+        return reading.read_messages(self._tx, self._scope, limit=limit)
 
     def count_messages(self, up_to: int) -> int:
         """Count the messages whose id is at most `up_to`."""
@@ -71,6 +81,10 @@ class ScopeRecords:
     def save_receipt(self, message_id: int, receipt: ContextReceipt) -> None:
         """Store a receipt with a message, if that is still there."""
         stored_receipts.save_receipt(self._tx, message_id, receipt)
+
+    def receipt(self, message_id: int) -> ContextReceipt | None:
+        """Return the receipt that is stored with a message."""
+        return stored_receipts.read_receipts(self._tx, self._scope, [message_id]).get(message_id)
 
     def last_receipt(self, session_id: str) -> ContextReceipt | None:
         """Return the receipt of the session's newest message that has one."""

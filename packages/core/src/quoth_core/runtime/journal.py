@@ -21,8 +21,6 @@ class Step(NamedTuple):
     result_type: Any
     undo: Callable[[str], Awaitable[None]] | None = None
     """Given the step's key, puts back what it took, if it is cancelled and its result is lost."""
-    is_undone: Callable[[str], Awaitable[bool]] | None = None
-    """Given the key of a step on record, says if what it stored is gone, so that it runs again."""
 
     def run(self, driver: Driver, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do `work()` as this step of the current journal, or just do it if there is none."""
@@ -93,6 +91,10 @@ request_recorder: ContextVar[Callable[[Request, str], None] | None] = ContextVar
     "quoth_request_recorder", default=None
 )
 """During a recorded model call: is given the request as its last wrapper left it, and the model."""
+request_identity: ContextVar[Callable[[Request], str | None] | None] = ContextVar(
+    "quoth_request_identity", default=None
+)
+"""May say what a run finds a request by, if its text would not be the same in a resumed run."""
 
 
 async def reject(driver: Driver, reply: Reply) -> None:

@@ -23,6 +23,7 @@ from quoth_core._internal import (
     Task,
     as_matched,
     current_journal,
+    request_identity,
     request_recorder,
 )
 from quoth_inbox._internal import current_requester
@@ -139,15 +140,13 @@ class Helper(Scope):
         if self.attempt.is_closed:
             return await outside_the_run(run)
         self.check_process()
-        if work.is_undone and self.journal.has_positional_keys:
-            return await run()  # Format 1 had no such step, and the steps inside keep their keys.
+        if work.kind == "turn" and self.journal.has_positional_keys:
+            return await run()  # Format 1 had no such step, and the later ones keep their keys.
         if work.undo and self.attempt.background:
             await self.attempt.finish_background()
         step = self.cleanup_if_interrupted()._find_by_content(work)
         # Nothing tells items apart that are live objects, so only their model calls are replayed.
         is_container = work.kind == "item" and bool(Arguments({"item": _item_of(work)}).objects)
-        if work.is_undone and step.record.final and await work.is_undone(step.key()):
-            step.move("running")
         if work.kind == "model":
             self._link_reask(step.record, work.arguments)
         with observed(step):
@@ -184,7 +183,9 @@ class Helper(Scope):
             return self.like(work.kind, work.name, text, text)
         asked = "".join(message.text for message in work.arguments.messages[-1:])
         text = Arguments({"prompt": asked} if asked else {}).text
-        return self.like(work.kind, work.name, text, as_matched(work.arguments).digest())
+        identify = None if self.journal.has_positional_keys else request_identity.get()
+        identity = (identify and identify(work.arguments)) or as_matched(work.arguments).digest()
+        return self.like(work.kind, work.name, text, identity)
 
     def _replay(self, step: RunStep, work: Step) -> Any:
         record = step.record
@@ -220,8 +221,7 @@ class Helper(Scope):
                     end_container(step, error)
                     self.add_failures(*inner.failures, Failure(step.record))
                 else:
-                    inside = inner.failures if work.is_undone else ()  # They may be met again.
-                    self.add_failures(*inside, end_with_error(inner, error))
+                    self.add_failures(end_with_error(inner, error))
                 if work.kind == "item":
                     self.attempt.failed_items[step.record] = 1
                 await self._commit(driver, inner, work)

@@ -4,9 +4,8 @@
                           ├─► failed
                           └─► cancelled (by the body, or by its deadline)
 
-Any state goes back to `running` when the step is tried again, which for `done` happens only if what
-the step stored elsewhere is gone. A step that is stopped from outside does not move: its record
-stays as a crash would have left it.
+Any state but `done` goes back to `running` when the step is tried again. A step that is stopped
+from outside does not move: its record stays as a crash would have left it.
 """
 
 from __future__ import annotations
@@ -28,7 +27,7 @@ _MOVES: dict[State, set[State]] = {
     "running": {"running", "waiting", *_ENDINGS},
     "waiting": {"running", "waiting", *_ENDINGS},
     # Code that runs again in a replay, such as a nested workflow, can end in another way.
-    "done": {"running", "rejected", "failed", "cancelled"},
+    "done": {"rejected", "failed", "cancelled"},
     "failed": {"running", *_ENDINGS},
     "cancelled": {"running", *_ENDINGS},
     "rejected": {"running"},
