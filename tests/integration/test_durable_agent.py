@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -277,3 +278,30 @@ async def test_turns_replay_from_the_skills_that_they_began_with(tmp_path):
             results = await awaited(agent, QUESTIONS[:2])
         stacks.append([result["stack"][1:] for result in results])
     assert stacks == [[["cook"], ["cook", "bake"]]] * 2
+
+
+async def test_a_run_resumes_after_its_folder_has_moved(tmp_path, monkeypatch):
+    async def conversation(agent):
+        return [result["answer"] for result in await awaited(agent, QUESTIONS)]
+
+    desk = Desk(Path())
+    (tmp_path / "old").mkdir()
+    monkeypatch.chdir(tmp_path / "old")
+    assert await desk.attempt(conversation, REPLIES) == ANSWERS
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir((tmp_path / "old").rename(tmp_path / "new"))
+    assert await desk.attempt(conversation, []) == ANSWERS
+    assert len(desk.said) == 6
+
+
+async def test_a_clear_that_is_a_step_spares_the_later_turns(tmp_path):
+    @workflow
+    async def body(agent):
+        await agent.aask(QUESTIONS[0])
+        await asyncio.to_thread(agent.clear)
+        await agent.aask(QUESTIONS[2])
+
+    desk = Desk(tmp_path)
+    for replies in ["Once.", "Twice."], []:
+        await desk.attempt(body, replies)
+        assert desk.said == [QUESTIONS[2], "Twice."]

@@ -141,7 +141,7 @@ class Agent:
         self._served: ServedAgent | None = None
         self._extractor = ExtractionScheduler(self._parts)
         self._waits_for_extraction = location != ":memory:"
-        self._starts = TurnStarts(self._parts, is_stored=location != ":memory:")
+        self._starts = TurnStarts(self._parts, location)
         self._summary = Summary()
         self._last_prompt: Request | None = None
 

@@ -8,6 +8,7 @@ follow from it, so that the conversation gains only what it lacks.
 
 import hashlib
 import json
+import os
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from typing import Any
 from quoth_core import JournalError, Request, ToolRequest
 from quoth_core._internal import Driver, Step, as_matched, current_journal, request_identity
 from quoth_memory._internal import ScopeRecords
-from quoth_store._internal import Transaction
+from quoth_store._internal import Location, Transaction
 
 from .parts import AgentParts
 from .records import SessionKey, read_stack
@@ -75,8 +76,10 @@ class TurnKeys:
 class TurnStarts:
     """Puts the start of each of an agent's turns on the record of the run around it."""
 
-    def __init__(self, parts: AgentParts, is_stored: bool) -> None:
-        self._parts, self._is_stored = parts, is_stored
+    def __init__(self, parts: AgentParts, location: Location) -> None:
+        self._parts, self._is_stored = parts, location != ":memory:"
+        # A path as it was given lets its folder move, and a server's name has no password.
+        self._database = os.fspath(location) if parts.db.kind == "sqlite" else parts.db.name
         self._last_step_key: str | None = None
 
     async def keys_for(self, driver: Driver, message: str) -> TurnKeys:
@@ -96,7 +99,7 @@ class TurnStarts:
             context = _digest(settings, said, message)
             return {"key": uuid.uuid4().hex, "stack": list(map(list, stack)), "context": context}
 
-        arguments = {"message": message, "agent": _digest(parts.db.name, settings)}
+        arguments = {"message": message, "agent": _digest(self._database, settings)}
         step = Step("turn", "Agent.start_turn", arguments, dict[str, Any])
         return TurnKeys(await step.run(driver, start))
 
