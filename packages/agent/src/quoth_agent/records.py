@@ -5,7 +5,6 @@ first checks that the question is still there.
 """
 
 import json
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 from quoth_core import Message, ToolRequest, ToolResult
+from quoth_core._records import digest
 from quoth_memory import ContextReceipt, Memory, list_scopes
 from quoth_memory._internal import SCHEMA as MEMORY_SCHEMA
 from quoth_memory._internal import ScopeRecords
@@ -152,7 +152,7 @@ def save_call(
     if result:
         text, name = shorten(result["content"], _MAX_RESULT), request["name"][:64].strip()
         # A later attempt at the turn may get another result.
-        result_key = uuid.uuid5(uuid.NAMESPACE_OID, ascii([key, text])).hex
+        result_key = digest([key, text])
         result_id = memory.add_message(
             text, session_key.session_id, "tool", key=result_key, speaker=name or None
         )

@@ -6,8 +6,6 @@ the conversation stood. The turn's model calls are found by that, and its messag
 follow from it, so that the conversation gains only what it lacks.
 """
 
-import hashlib
-import json
 import os
 import uuid
 import warnings
@@ -17,6 +15,7 @@ from typing import Any
 
 from quoth_core import JournalError, Request, ToolRequest
 from quoth_core._internal import Driver, Step, as_matched, current_journal, request_identity
+from quoth_core._records import digest
 from quoth_memory._internal import ScopeRecords
 from quoth_store._internal import Location, Transaction
 
@@ -44,14 +43,14 @@ class TurnKeys:
 
     def answer(self, text: str) -> str:
         """Return the key of an answer."""
-        return _digest(self.question, text)
+        return digest([self.question, text])
 
     def call(self, call_key: str, request: ToolRequest) -> str:
         """Return the key of the tool call that this attempt's session knows as `call_key`."""
         if self._context and call_key not in self._calls:
-            key = _digest(self.question, request["name"], request["arguments"])
+            key = digest([self.question, request["name"], request["arguments"]])
             while key in self._keys_of_calls:
-                key = _digest(key)
+                key = digest(key)
             self._keys_of_calls.add(key)
             self._calls[call_key] = key
         return self._calls.get(call_key, call_key)
@@ -60,7 +59,7 @@ class TurnKeys:
         """Have a run find the model call `sent` by what it is without history and memory."""
         if self._context:
             asked = unpacked and as_matched(unpacked).digest()
-            self._request, self._identity = sent, _digest(self._context, stack, asked)
+            self._request, self._identity = sent, digest([self._context, stack, asked])
 
     @contextmanager
     def identifying(self) -> Iterator[None]:
@@ -96,10 +95,10 @@ class TurnStarts:
         async def start() -> dict[str, Any]:
             stack, said = await parts.db.read(driver, _read_state, parts.session_key)
             # This leaves out the database, so that a run can rebuild a conversation in a new one.
-            context = _digest(settings, said, message)
+            context = digest([settings, said, message])
             return {"key": uuid.uuid4().hex, "stack": list(map(list, stack)), "context": context}
 
-        arguments = {"message": message, "agent": _digest(self._database, settings)}
+        arguments = {"message": message, "agent": digest([self._database, settings])}
         step = Step("turn", "Agent.start_turn", arguments, dict[str, Any])
         return TurnKeys(await step.run(driver, start))
 
@@ -123,8 +122,3 @@ def _current_step_key() -> str | None:
     with suppress(JournalError):  # A thread may have outlived the step that started it.
         return journal.key() if (journal := current_journal.get()) else None
     return None
-
-
-def _digest(*values: object) -> str:
-    text = json.dumps(values, sort_keys=True, default=repr)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]

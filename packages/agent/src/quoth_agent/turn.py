@@ -144,8 +144,15 @@ class Turn:
 
     async def _begin(self) -> None:
         session_key, served = self.parts.session_key, self.served or Served()
-        question = (self.message, served.question_id, self.keys.question)
-        begun = await self.parts.write(self.driver, "question", begin_turn, session_key, *question)
+        begun = await self.parts.write(
+            self.driver,
+            "question",
+            begin_turn,
+            session_key,
+            self.message,
+            served.question_id,
+            self.keys.question,
+        )
         self._question_id, self._stack, self._history, in_doubt, self._is_past = begun
         # Once the conversation's own start has left the window, what precedes it has too.
         start = getattr(self._history[0], "id", None) if self._history else self._question_id
@@ -317,13 +324,31 @@ class Turn:
 
     async def _store(self, answer: str, *, finished: bool) -> None:
         self._add_notes()
-        write, key = partial(self.parts.write, self.driver), self.keys.answer(answer)
-        ending = (self.parts.session_key, self._question_id, key, answer, self._receipt)
+        parts, key = self.parts, self.keys.answer(answer)
         if not self._is_past:
-            await write("answer", end_turn, *ending, finished)
+            await parts.write(
+                self.driver,
+                "answer",
+                end_turn,
+                parts.session_key,
+                self._question_id,
+                key,
+                answer,
+                self._receipt,
+                finished,
+            )
         elif finished:
-            self._question_id, self._receipt = await write(
-                "answer", end_past_turn, *ending, self.message, self._stack
+            self._question_id, self._receipt = await parts.write(
+                self.driver,
+                "answer",
+                end_past_turn,
+                parts.session_key,
+                self._question_id,
+                key,
+                answer,
+                self._receipt,
+                self.message,
+                self._stack,
             )
 
     async def _extract(self) -> None:

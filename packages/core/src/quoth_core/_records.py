@@ -1,4 +1,4 @@
-"""What learn and bulk need from `records`. It is apart from `_internal` to keep start-up short."""
+"""What other packages need from `records`. It is apart from `_internal` to keep start-up short."""
 
 from .records.conversion import DeclaredType, spelling
 from .records.files import RecordFile, with_header

@@ -50,7 +50,7 @@ class ScopeRecords:
 
     def id_of(self, key: str) -> int | None:
         """Return the id of the message that was added with `key`, if that is still there."""
-        return self._tx.value(writing.BY_KEY, self._scope, key)  # type: ignore[no-any-return]
+        return writing.id_of_key(self._tx, self._scope, key)
 
     def is_followed(self, message_id: int) -> bool:
         """Return whether the user or the assistant has said more in this message's session."""

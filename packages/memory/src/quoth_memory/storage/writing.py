@@ -94,7 +94,7 @@ def insert_messages(
     entries: list[tuple[int, str]] = []
     results, locale = [], read_locale(tx, scope)
     for message in messages:
-        if known := tx.value(BY_KEY, scope, message.key):
+        if known := id_of_key(tx, scope, message.key):
             results.append((known, False))
             continue
         if message.session_id not in sessions:
@@ -127,8 +127,12 @@ def add_message(
     ][0]
 
 
-BY_KEY = """SELECT id FROM quoth_memory_messages
-    WHERE scope_id = (SELECT id FROM quoth_memory_scopes WHERE name = ?) AND key = ?"""
+def id_of_key(tx: Transaction, scope: str, key: str) -> int | None:
+    """Return the id of the scope's message that was added with `key`, if there is one."""
+    sql = """SELECT id FROM quoth_memory_messages
+        WHERE scope_id = (SELECT id FROM quoth_memory_scopes WHERE name = ?) AND key = ?"""
+    message_id: int | None = tx.value(sql, scope, key)
+    return message_id
 
 
 def _insert_message(
