@@ -48,7 +48,8 @@ def test_200_runs_that_are_queued_running_and_waiting_survive_a_kill(
     def approve_and_look():
         for address, _ in inbox.pending():
             inbox.reply(address, "ok")
-        return not any(app.runs(status, limit=1) for status in ("queued", "running", "waiting"))
+        # A run goes back and forth between the other statuses, and can slip past a look at each.
+        return len(app.runs("done", limit=200)) == 200
 
     model_server.script = model
     with socket.create_server(("127.0.0.1", 0)) as free:
