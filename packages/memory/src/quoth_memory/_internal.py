@@ -2,7 +2,7 @@
 
 from .config import with_total
 from .context.packing import PromptParts
-from .context.recall import render_hits
+from .context.recalled_lines import render_hits
 from .driven import DrivenMemory
 from .errors import describe_error
 from .facts.statements import ExtractionPrompt

@@ -55,7 +55,7 @@ def test_days_are_those_of_the_users_zone(opened, location):
     opened(location, timezone="America/Los_Angeles")
     assert best(memory, **asked) == "Milk."
     sent = memory.pack("milk", now="2024-03-14T02:00Z").messages[-1].text
-    assert "Today is Wednesday, 2024-03-13" in sent
+    assert "Today is Wednesday, 13 March 2024" in sent
     naive = memory.add("Rice.", "c", at="2024-03-01")
     assert memory.message(naive).at.isoformat() == "2024-03-01T00:00:00-08:00"
     assert memory.search("rice", until="2024-03-01T01:00")
@@ -67,7 +67,17 @@ def test_the_date_stands_after_all_that_a_server_can_cache(opened):
     offered = {"system": "Be brief.", "history": memory.messages()}
     one, other = (memory.pack("When?", now=day, **offered) for day in ("2024-03-13", "2024-03-14"))
     assert one.messages[:-1] == other.messages[:-1] == one.prefix.messages
-    assert other.messages[-1].text.startswith("Today is Thursday, 2024-03-14.")
+    assert other.messages[-1].text.startswith("Today is Thursday, 14 March 2024.")
+
+
+def test_a_recalled_yesterday_counts_from_its_own_day_in_the_users_zone(opened):
+    memory = opened(embedder=False, timezone="America/Los_Angeles")
+    memory.add("I flew to Oslo yesterday.", at="2024-03-13T02:00Z")
+    [message] = memory.pack("When did I fly?", now="2024-06-01").messages
+    assert message.text.splitlines()[3:5] == [
+        "On 12 March 2024:",
+        "- user: I flew to Oslo yesterday. (yesterday was 11 March 2024)",
+    ]
 
 
 def test_a_recording_is_replayed_on_another_day(opened, tmp_path):

@@ -22,8 +22,9 @@ from ..text.shortening import MIN_TOKENS, clip_message, excerpt, largest_where, 
 from ..text.tokens import TokenCounter
 from ..text.words import asks_for_time, mentions_time, terms
 from ..types import Hit, StoredMessage
-from . import recall
 from .history import has_content, history_room, history_window, newest_turns, total_tokens
+from .recall import choose_hits
+from .recalled_lines import label_for, render_as_matched, render_hits, render_today
 from .receipts import ContextReceipt, Cut
 
 _ELAPSED = re.compile(r"\b(?:days?|date|how old|until|since|yet|still|due|now)\b", re.IGNORECASE)
@@ -109,8 +110,9 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
     past = tuple(message for turn in turns for message in turn.messages)
     recall_room = min(budget.recall, left)
     while True:
-        sent, recalled, dropped = recall.choose_hits(parts.hits, past, recall_room, counter)
-        last = replace(asked, text=context + today + recall.render_hits(sent) + asked.text)
+        sent, recalled, dropped = choose_hits(parts.hits, past, recall_room, counter)
+        block = render_hits(sent) + label_for(asked.text) if sent else ""
+        last = replace(asked, text=context + today + block + asked.text)
         recall_tokens = counter.message(last) - plain_tokens - today_tokens
         if (over := recall_tokens - min(budget.recall, left)) <= 0:
             break
@@ -146,8 +148,8 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
     last = Layout.mark_one_off(
         last, keep_repeats=last.text == getattr(parts.question, "text", None)
     )
-    shown = context + today + recall.render_hits(sent)
-    if shown != (matched := context + recall.render_in_time_order(sent)):
+    shown = context + today + block
+    if shown != (matched := context + render_as_matched(sent)):
         last = replace(Layout.of(last) or Layout(), matched_as=(shown, matched)).attached_to(last)
     limit = reply_limit(budget, receipt.total_tokens)
     request = Request((*prefix.messages, last, *steps), prefix.tools, parts.schema, limit)
@@ -157,7 +159,7 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
 def _today_line(parts: PromptParts) -> str:
     """Return the line that tells the day of the search, if the hits come from one."""
     now: datetime | None = getattr(parts.hits, "now", None)
-    return recall.render_today(now.date()) if now else ""
+    return render_today(now.date()) if now else ""
 
 
 def _needs_date(parts: PromptParts, question: str) -> bool:

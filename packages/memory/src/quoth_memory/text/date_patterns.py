@@ -11,8 +11,12 @@ from typing import NamedTuple
 
 from .languages import ENGLISH, date_words
 
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+# The names in the module `calendar` follow the process's locale.
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _COUNT = re.compile(r"\(\\d[^)]*\)")
 _OF_DAYS = re.compile(r"\d (?:day|week|month|year)\b")
 
@@ -61,8 +65,8 @@ def date_patterns(language: str) -> DatePatterns:
     """Return the patterns of a language. They match text in lower case."""
     info = date_words(language)
     months, weekdays = (
-        {name.lower(): n for n, key in enumerate(keys.split(), first) for name in info[key]}
-        for keys, first in ((_MONTHS, 1), (_WEEKDAYS, 0))
+        {name.lower(): n for n, key in enumerate(keys, first) for name in info[key.lower()]}
+        for keys, first in ((MONTHS, 1), (WEEKDAYS, 0))
     )
     phrases = info.get("relative-type", {})
     directions = _directions(phrases)
