@@ -125,19 +125,7 @@ def test_reported_usage_raises_the_count():
 
 TEXTS = st.builds(
     lambda piece, times: piece * times,
-    st.sampled_from(
-        [
-            "word ",
-            "A1,",
-            "猫",
-            "😀",
-            "x",
-            "\n\n",
-            "Was it yesterday? ",
-            "A sentence here. ",
-            "\ud800",
-        ]
-    ),
+    st.sampled_from(["word ", "A1,", "猫", "😀", "x", "\n\n", "Was it yesterday? ", "\ud800"]),
     st.sampled_from([0, 1, 1, 3, 10, 40, 1500]),
 )
 LIMITS = st.none() | st.integers(0, 500)

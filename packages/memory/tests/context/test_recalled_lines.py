@@ -50,14 +50,21 @@ def test_a_recalled_line_cannot_start_lines_of_its_own():
 
 
 def test_notes_on_dates_follow_the_text_and_count_in_the_receipt():
-    text = 'Last week I learned "Yesterday".'
-    packed = PromptParts("Which song?", hits=[said(text)]).pack()
+    text = "Last week I bought it, and yesterday it broke."
+    packed = PromptParts("When?", hits=[said(text)]).pack()
     line = (
-        f"- user: {text} (Last week was 26 February to 3 March 2024; Yesterday was 7 March 2024)\n"
+        f"- user: {text} (Last week was 26 February to 3 March 2024; yesterday was 7 March 2024)\n"
     )
     assert f"On 8 March 2024:\n{line}" in packed.messages[0].text
     [recalled] = packed.receipt.recalled
     assert (recalled.text, recalled.tokens) == (text, TokenCounter().text(line))
+
+
+def test_a_document_gets_no_notes_since_its_time_is_that_of_its_import(opened, tmp_path):
+    (tmp_path / "diary.md").write_text("Yesterday I adopted a dog.")
+    memory = opened(embedder=False)
+    memory.import_file(tmp_path / "diary.md")
+    assert "adopted a dog.\n" in memory.pack("My dog?").messages[0].text
 
 
 def test_recordings_see_no_note_label_or_date_in_words():
@@ -72,6 +79,9 @@ def test_recordings_see_no_note_label_or_date_in_words():
         ("Where do I live? ", "Question: Where do I live? "),
         ("我住在哪里？", "Question: 我住在哪里？"),
         ("Question: Where?", "Question: Where?"),
+        ("Who called at 9:30?", "Question: Who called at 9:30?"),
+        ("Translate: Who is it?", "Translate: Who is it?"),
+        ("Shorten this.\nAre you free?", "Shorten this.\nAre you free?"),
         ("Where? I live in Porto.", "Where? I live in Porto."),
     ],
 )

@@ -12,7 +12,7 @@ WEDNESDAY = date(2024, 1, 3)
     [
         ("I flew yesterday.", "yesterday was 2 January 2024"),
         ("Last night was fun.", "Last night was 2 January 2024"),
-        ("It's TOMORROW!", "TOMORROW is 4 January 2024"),
+        ("It's tomorrow!", "tomorrow is 4 January 2024"),
         ("the day before yesterday", "day before yesterday was 1 January 2024"),
         ("the day after tomorrow", "day after tomorrow is 5 January 2024"),
         ("last Friday's game", "last Friday was 29 December 2023"),
@@ -44,6 +44,12 @@ def test_a_week_may_span_two_years():
         *("over the last year", "My last week at work", "Ada's last weekend", "last week of May"),
         *("half a year ago", "two or three years ago", "2-3 years ago", "1.5 years ago"),
         *("more than 2 years ago", "1 000 days ago", "9999 years ago", "March last year"),
+        *("a year and two months ago", "1 year 6 months ago", "3 weeks, 2 days ago"),
+        *("a quarter of a year ago", "five-six years ago", "between two and three years ago"),
+        *("a week from tomorrow", "the day before\nyesterday", "the day-before-yesterday"),
+        *("one last night", "the kids' last week", "the second last week", "every last Friday"),
+        *("last Saturday, 23 December", "In 2019 I moved. Next year I married."),
+        *('I sang "Yesterday"', "I saw Tomorrow Never Dies", "example.org/yesterday/"),
         *("today", "on 8 May 2023", "gestern"),
     ],
 )

@@ -24,7 +24,7 @@ from ..text.words import asks_for_time, mentions_time, terms
 from ..types import Hit, StoredMessage
 from .history import has_content, history_room, history_window, newest_turns, total_tokens
 from .recall import choose_hits
-from .recalled_lines import label_for, render_as_matched, render_hits, render_today
+from .recalled_lines import question_label, render_for_recordings, render_hits, render_today
 from .receipts import ContextReceipt, Cut
 
 _ELAPSED = re.compile(r"\b(?:days?|date|how old|until|since|yet|still|due|now)\b", re.IGNORECASE)
@@ -111,7 +111,7 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
     recall_room = min(budget.recall, left)
     while True:
         sent, recalled, dropped = choose_hits(parts.hits, past, recall_room, counter)
-        block = render_hits(sent) + label_for(asked.text) if sent else ""
+        block = render_hits(sent) + question_label(asked.text) if sent else ""
         last = replace(asked, text=context + today + block + asked.text)
         recall_tokens = counter.message(last) - plain_tokens - today_tokens
         if (over := recall_tokens - min(budget.recall, left)) <= 0:
@@ -149,7 +149,7 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
         last, keep_repeats=last.text == getattr(parts.question, "text", None)
     )
     shown = context + today + block
-    if shown != (matched := context + render_as_matched(sent)):
+    if shown != (matched := context + render_for_recordings(sent)):
         last = replace(Layout.of(last) or Layout(), matched_as=(shown, matched)).attached_to(last)
     limit = reply_limit(budget, receipt.total_tokens)
     request = Request((*prefix.messages, last, *steps), prefix.tools, parts.schema, limit)

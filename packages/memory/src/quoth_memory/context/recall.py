@@ -11,7 +11,7 @@ from ..text.words import terms
 from ..types import Hit
 from .recalled_lines import (
     HEADING,
-    render_day,
+    render_day_heading,
     render_hits,
     render_line,
     speaker_or_role,
@@ -34,11 +34,11 @@ def choose_hits(
     left, days, sent = tokens - counter.text(f"{HEADING}\n\n"), set(), []
     for number, hit in enumerate(hits):
         cost = costs[number] + (
-            0 if render_day(hit) in days else counter.text(f"{render_day(hit)}\n")
+            0 if render_day_heading(hit) in days else counter.text(f"{render_day_heading(hit)}\n")
         )
         if number not in reasons and cost <= left:
             left -= cost
-            days.add(render_day(hit))
+            days.add(render_day_heading(hit))
             sent.append(number)
     # A tokenizer may count the whole as more than its parts.
     while sent and counter.text(render_hits([hits[number] for number in sent])) > tokens:

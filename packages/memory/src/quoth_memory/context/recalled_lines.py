@@ -1,5 +1,6 @@
 """Formats what stands before a question: today's date and the recalled lines."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -12,7 +13,7 @@ HEADING = "Retrieved memory (oldest first):"
 _FEW, _CLOSEST = 4, 2
 _CLOSEST_HEADING = "Closest to the question:"
 _MOVED = "(see below)"
-_QUESTION_LABEL = "Question: "
+_ONE_LINE_QUESTION = re.compile(r"(?:(?!: )[^\n：])*[?？؟]")
 _STATUS = {None: "", "outdated": " (corrected later)", "latest": " (latest)"}
 
 
@@ -29,8 +30,9 @@ def render_hits(hits: Sequence[Hit]) -> str:
     """
     if not hits:
         return ""
-    if len(hits) <= _FEW or len(set(map(render_day, hits))) < 2 or any(hit.status for hit in hits):
-        return "\n".join([HEADING, *_by_day(hits, render_day, render_line), "\n"])
+    days = {hit.at.date() for hit in hits}
+    if len(hits) <= _FEW or len(days) < 2 or any(hit.status for hit in hits):
+        return "\n".join([HEADING, *_by_day(hits), "\n"])
     closest, others = hits[:_CLOSEST], hits[_CLOSEST:]
     # A line leaves a mark in its day, so that it is clear what its speaker said before and after.
     shared = {(hit.at.date(), speaker_or_role(hit)) for hit in others}
@@ -39,30 +41,34 @@ def render_hits(hits: Sequence[Hit]) -> str:
         for hit in closest
         if (hit.at.date(), speaker_or_role(hit)) in shared
     ]
-    first, last = (_by_day(part, render_day, render_line) for part in ([*others, *marks], closest))
-    return "\n".join([HEADING, *first, _CLOSEST_HEADING, *last, "\n"])
+    lines = [HEADING, *_by_day([*others, *marks]), _CLOSEST_HEADING, *_by_day(closest)]
+    return "\n".join([*lines, "\n"])
 
 
-def label_for(message: str) -> str:
-    """Return what sets a question apart from the lines above it. Other messages get nothing."""
-    is_question = message.rstrip().endswith(("?", "？", "؟"))
-    return _QUESTION_LABEL if is_question and not message.startswith(_QUESTION_LABEL) else ""
+def question_label(message: str) -> str:
+    """Return what sets a one-line question apart from the lines above it, or else "".
+
+    With a colon or a second line, the question may only be quoted, as in "Translate: Who is it?"
+    """
+    return "Question: " if _ONE_LINE_QUESTION.fullmatch(message.strip()) else ""
 
 
-def render_as_matched(hits: Sequence[Hit]) -> str:
-    """Format the block as recordings and journals know it. This must never change."""
+def render_for_recordings(hits: Sequence[Hit]) -> str:
+    """Format the block as recordings and journals know it. Stored ones depend on this format."""
     lines = _by_day(hits, lambda hit: f"[{hit.at.date()}]", _render_as_said)
     return "\n".join([HEADING, *lines, "\n"]) if hits else ""
 
 
-def render_day(hit: Hit) -> str:
+def render_day_heading(hit: Hit) -> str:
     """Format the heading of a hit's day."""
     return f"On {spell_day(hit.at.date())}:"
 
 
 def render_line(hit: Hit) -> str:
     """Format a hit. Notes on its dates follow its text, so titles and code stay as they are."""
-    line, notes = _render_as_said(hit), explain_dates(hit.text, hit.at.date())
+    # A document's time is that of its import, not that of its writing.
+    notes = [] if hit.role == "document" else explain_dates(hit.text, hit.at.date())
+    line = _render_as_said(hit)
     return f"{line} ({'; '.join(notes)})" if notes else line
 
 
@@ -77,7 +83,9 @@ def time_order(hit: Hit) -> tuple[float, int, int]:
 
 
 def _by_day(
-    hits: Sequence[Hit], heading: Callable[[Hit], str], line: Callable[[Hit], str]
+    hits: Sequence[Hit],
+    heading: Callable[[Hit], str] = render_day_heading,
+    line: Callable[[Hit], str] = render_line,
 ) -> Iterator[str]:
     for day, hits_of_day in groupby(sorted(hits, key=time_order), key=heading):
         yield day
