@@ -46,7 +46,7 @@ def desk(kind, model):
 def sent(model):
     """The last request's turns, without what an agent recalled."""
     turns = [m for m in model.requests[-1].messages if m.role != "system"]
-    return [turn.text.strip().rpartition("\n")[2] for turn in turns]
+    return [turn.text.strip().rpartition("\n")[2].removeprefix("Question: ") for turn in turns]
 
 
 def ask(site, model, text, **options):
