@@ -30,6 +30,9 @@ from .recall import line
 SYSTEM = "Answer the question from the retrieved memory. Reply with a few words, not a sentence."
 CONTENDERS = ("evidence", "quoth", "mem0", "last")
 _LONGEST_ANSWER = 24
+# Some versions of Ollama penalize the last 64 tokens by default, including those of the prompt.
+# That pushes the model away from quoting the lines that stand next to the question.
+_NO_PENALTY = {"repeat_penalty": 1}
 
 
 def word_f1(output, expected):
@@ -130,7 +133,8 @@ def main():
     options = parser.parse_args()
     sampled = sample(json.loads(options.file.read_bytes()), options.questions, options.skip)
     budget, embedder = Budget(recall=options.recall), LocalEmbedder()
-    with OllamaAPI(options.model, base_url=options.url, temperature=0) as model:
+    model = OllamaAPI(options.model, base_url=options.url, temperature=0, options=_NO_PENALTY)
+    with model:
         for name in options.only:
             measure(name, list(cases_of(name, sampled, budget, embedder)), model, options.db)
 
