@@ -30,9 +30,17 @@ from .recall import line
 SYSTEM = "Answer the question from the retrieved memory. Reply with a few words, not a sentence."
 CONTENDERS = ("evidence", "quoth", "mem0", "last")
 _LONGEST_ANSWER = 24
-# Some versions of Ollama penalize the last 64 tokens by default, including those of the prompt.
-# That pushes the model away from quoting the lines that stand next to the question.
-_NO_PENALTY = {"repeat_penalty": 1}
+
+
+def model_on_ollama(name, url):
+    # Some versions of Ollama penalize the last 64 tokens by default, including those of the prompt.
+    # That pushes the model away from quoting the lines that stand next to the question.
+    return OllamaAPI(name, base_url=url, temperature=0, options={"repeat_penalty": 1})
+
+
+def answer_request(message):
+    messages = (Message("system", SYSTEM), Message("user", message))
+    return Request(messages, max_output_tokens=_LONGEST_ANSWER)
 
 
 def word_f1(output, expected):
@@ -103,8 +111,7 @@ def measure(name, cases, model, db=None):
     tokens = []
 
     def answer(message: str) -> str:
-        messages = (Message("system", SYSTEM), Message("user", message))
-        reply = model.turn(Request(messages, max_output_tokens=_LONGEST_ANSWER))
+        reply = model.turn(answer_request(message))
         tokens.append(reply.usage.input_tokens)
         return reply.text  # One that was cut off is scored as far as it got.
 
@@ -133,8 +140,7 @@ def main():
     options = parser.parse_args()
     sampled = sample(json.loads(options.file.read_bytes()), options.questions, options.skip)
     budget, embedder = Budget(recall=options.recall), LocalEmbedder()
-    model = OllamaAPI(options.model, base_url=options.url, temperature=0, options=_NO_PENALTY)
-    with model:
+    with model_on_ollama(options.model, options.url) as model:
         for name in options.only:
             measure(name, list(cases_of(name, sampled, budget, embedder)), model, options.db)
 

@@ -94,19 +94,29 @@ def test_dense_search_goes_on_from_the_named_vectors(agent, model, embedder, tmp
     assert "PURPLE-42" in receipt["recalled"][0]["text"] and any((tmp_path / "vectors").iterdir())
 
 
-def test_the_latest_of_several_statements_is_shown_as_the_latest(agent, model, chatter):
+def prompt_after_a_move(agent, model, chatter, **options):
     def facts(request):
         said = request.messages[-1].text.rpartition("User: ")[2]
         fact = {"quote": said, "fact": f"User lives in {said.split()[-1]}", "topic": "home"}
         return {"facts": [fact] if said.startswith("I ") else []}
 
-    chat = agent(provider := model(extract=facts), extract="waterfall")
+    chat = agent(provider := model(extract=facts), extract="waterfall", **options)
     chat.ask("I live in Porto")
     chat.ask("I moved to Graz")
     chatter(chat)
     chat.ask("Where do I live?")
-    block = provider.calls["answer"][-1].messages[-1].text
+    return provider.calls["answer"][-1].messages[-1].text
+
+
+def test_the_latest_of_several_statements_is_shown_as_the_latest(agent, model, chatter):
+    block = prompt_after_a_move(agent, model, chatter)
     assert block.index("(corrected later): I live in Porto") < block.index("(latest): I moved")
+
+
+def test_a_budget_can_leave_out_the_outdated_statement(agent, model, chatter):
+    block = prompt_after_a_move(agent, model, chatter, budget=Budget(1024, 128, outdated=0))
+    assert "(latest): I moved to Graz" in block
+    assert "I live in Porto" not in block
 
 
 def test_a_rewritten_query_finds_what_the_question_does_not_name(agent, model, chatter):

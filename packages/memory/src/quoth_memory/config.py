@@ -56,6 +56,7 @@ class Budget:
 
     `recall`, `history` and `question` are upper limits. None means whatever is left. If `reply` is
     left out, a model that reasons may go past it: up to `total` if that is given, else without end.
+    `outdated` is the most of `recall` that goes to lines that were corrected later.
     """
 
     total: int = DEFAULT_TOTAL
@@ -63,6 +64,7 @@ class Budget:
     recall: int = 800
     history: int | None = None
     question: int | None = None
+    outdated: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -53,6 +53,21 @@ def test_four_hits_of_which_two_fit():
     assert ContextReceipt.from_dict(json.loads(json.dumps(receipt.to_dict()))) == receipt
 
 
+@pytest.mark.parametrize(
+    ("lines_of_room", "sent"), [(0, [0, 3]), (1, [0, 1, 3]), (2, [0, 1, 2, 3])]
+)
+def test_outdated_lines_have_a_limit_of_their_own(lines_of_room, sent):
+    statuses = ["latest", "outdated", "outdated", None]
+    hits = [replace(hit(n, f"Line {n}."), status=status) for n, status in enumerate(statuses)]
+    unlimited = pack("Which?", hits=hits).receipt
+    assert not unlimited.dropped
+    budget = Budget(outdated=lines_of_room * unlimited.recalled[1].tokens)
+    packed = pack("Which?", hits=hits, budget=budget)
+    assert [n for n in range(4) if f"Line {n}." in packed.messages[-1].text] == sent
+    assert [line.message_id for line in packed.receipt.recalled] == sent
+    assert [line.reason for line in packed.receipt.dropped] == ["budget"] * (2 - lines_of_room)
+
+
 def test_lines_that_add_nothing_are_dropped():
     texts = ["I like tea.", "I like TEA!", "Seen already.", "I do not like tea.", "Faint."]
     hits = [hit(n, text, 0.01 if n == 4 else 1) for n, text in enumerate(texts)]

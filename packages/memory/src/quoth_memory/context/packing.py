@@ -110,7 +110,9 @@ def _pack(parts: PromptParts, budget: Budget, counter: TokenCounter) -> Packed:
     past = tuple(message for turn in turns for message in turn.messages)
     recall_room = min(budget.recall, left)
     while True:
-        sent, recalled, dropped = choose_hits(parts.hits, past, recall_room, counter)
+        sent, recalled, dropped = choose_hits(
+            parts.hits, past, recall_room, budget.outdated, counter
+        )
         block = render_hits(sent) + question_label(asked.text) if sent else ""
         last = replace(asked, text=context + today + block + asked.text)
         recall_tokens = counter.message(last) - plain_tokens - today_tokens

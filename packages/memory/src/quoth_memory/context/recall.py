@@ -26,18 +26,28 @@ _NUMBER = re.compile(r"[-−+<>$€£¥]*\d+(?:[.,:/]\d+)*[%$€£¥]?")
 
 
 def choose_hits(
-    hits: Sequence[Hit], history: Sequence[Message], tokens: int, counter: TokenCounter
+    hits: Sequence[Hit],
+    history: Sequence[Message],
+    tokens: int,
+    outdated_tokens: int | None,
+    counter: TokenCounter,
 ) -> tuple[list[Hit], tuple[Line, ...], tuple[Line, ...]]:
-    """Return the hits to send in `tokens`, and the receipt's lines for sent and dropped hits."""
+    """Return the hits to send in `tokens`, and the receipt's lines for sent and dropped hits.
+
+    Hits that were corrected later get at most `outdated_tokens` of those.
+    """
     reasons = _reasons_to_drop(hits, history)
     costs = [counter.text(f"{render_line(hit)}\n") for hit in hits]
     left, days, sent = tokens - counter.text(f"{HEADING}\n\n"), set(), []
+    left_for_outdated = tokens if outdated_tokens is None else outdated_tokens
     for number, hit in enumerate(hits):
         cost = costs[number] + (
             0 if render_day_heading(hit) in days else counter.text(f"{render_day_heading(hit)}\n")
         )
-        if number not in reasons and cost <= left:
+        outdated_cost = costs[number] if hit.status == "outdated" else 0
+        if number not in reasons and cost <= left and outdated_cost <= left_for_outdated:
             left -= cost
+            left_for_outdated -= outdated_cost
             days.add(render_day_heading(hit))
             sent.append(number)
     # A tokenizer may count the whole as more than its parts.
