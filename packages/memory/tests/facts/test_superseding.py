@@ -127,6 +127,21 @@ I live in Porto. | User lives in Porto
 I might move to Graz. | User might move to Graz
 
 I live in Porto. | User lives in Porto
+I moved the meeting to Friday. | User moved the meeting to Friday
+
+I live in Porto. | User lives in Porto
+I have moved my savings to Revolut. | User has moved their savings to Revolut
+
+I live in Porto. | User lives in Porto
+My sister has moved to Graz. | User's sister has moved to Graz
+
+I live in Porto. | User lives in Porto
+I have a tenant living in Graz. | User has a tenant living in Graz
+
+I live in Porto. | User lives in Porto
+I have been living in Graz for the summer. | User has been living in Graz for the summer
+
+I live in Porto. | User lives in Porto
 I lived in Rome as a child. | User lived in Rome as a child
 
 I live in Porto. | User lives in Porto
@@ -202,6 +217,24 @@ My lease now runs until June. | User's lease runs until June
 
 I live in Porto. | User lives in Porto
 I moved to Graz this week. | User moved to Graz
+
+I live in Porto. | User lives in Porto
+I moved to Graz. | User has moved to Graz
+
+I live in Porto. | User lives in Porto
+I've just moved back to Graz. | User has recently moved back to Graz
+
+I have moved to Porto. | User has moved to Porto
+I live in Graz now. | User now lives in Graz
+
+I live in Porto. | User lives in Porto
+I have been living in Graz since May. | User has been living in Graz since May
+
+My sister lives in Rome. | User's sister lives in Rome
+My sister has moved to Milan. | User's sister has moved to Milan
+
+I work at Lumen. | User works at Lumen
+I have started working at Acme. | User has started working at Acme
 
 I work at Lumen. | User works at Lumen
 This week I started at Acme. | User works at Acme
@@ -371,6 +404,17 @@ def test_a_correction_is_found_under_another_topic(memory):
     tell(memory, "I moved to Graz.", "User moved to Graz", "relocation")
     tell(memory, "I don't like tea any more.", "User no longer likes tea", "tea")
     assert [fact.topic for fact in memory.facts()] == ["tea", "relocation"]
+
+
+@pytest.mark.parametrize(
+    "fact", ["User moved to Linux", "User has moved to Linux", "User uses Linux"]
+)
+def test_a_move_on_another_topic_neither_ends_a_home_nor_is_ended_by_one(memory, fact):
+    tell(memory, "I live in Porto.", "User lives in Porto", "home")
+    tell(memory, "I moved to Linux.", fact, "operating system", "single")
+    assert len(memory.facts()) == 2
+    tell(memory, "I live in Graz now.", "User lives in Graz", "home")
+    assert [held.text for held in memory.facts()] == ["User lives in Graz", fact]
 
 
 def test_a_retraction_that_says_less_is_found_under_another_topic(memory):

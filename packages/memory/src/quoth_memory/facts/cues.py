@@ -41,6 +41,9 @@ Cue: TypeAlias = Literal[
     "others",  # sister, dog: someone else, of whom there can be several
     "single",  # favourite, address: what has one value
     "origin",  # The "from" of "moved from Porto to Graz".
+    "auxiliary",  # The "has" of "has moved to Graz", at the end of what stands before an attribute.
+    "moving",  # moved: said of a home, but also of a bank or an operating system
+    "dwelling",  # location: a topic that shows that a move is one of the home
     "before_name",
 ]
 

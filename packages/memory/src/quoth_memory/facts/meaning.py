@@ -62,6 +62,7 @@ class Meaning:
         denied: The terms of each thing that the source denies, as in "cashews, not peanuts".
         wordings: Keys, of which one in common makes two statements the same fact.
         clause: The words of the source that state the fact.
+        may_be_no_home: Whether it is a move whose topic is not the home, as in "moved to Linux".
         is_certain: Whether the user gave its kind and topic, which then need no support.
     """
 
@@ -74,6 +75,7 @@ class Meaning:
     wordings: tuple[object, ...]
     clause: str
     language: Language
+    may_be_no_home: bool
     is_certain: bool = False
 
     @property
@@ -152,9 +154,11 @@ class Meaning:
         # "Lives in Porto with Ana" adds to "lives in Porto", and "lives in a flat" to either.
         if own.value <= theirs.value or theirs.value <= own.value:
             return False
+        same_topic = self.topic == old.topic
+        if (self.may_be_no_home or old.may_be_no_home) and not same_topic:
+            return False
         if own.is_attribute or theirs.is_attribute:
             return (own.form, own.subject, own.value_type) == (*theirs[:2], theirs.value_type)
-        same_topic = self.topic == old.topic
         if "number" in (own.value_type, theirs.value_type) and not self._has_units_of(old):
             return False
         if own[:2] == theirs[:2]:
@@ -264,7 +268,16 @@ def meaning_of(
         tuple(wordings),
         source,
         source_language,
+        frame.form == "home" and is_said("moving") and _is_about_no_home(text, topic, language),
     )
+
+
+def _is_about_no_home(text: str, topic: str, language: Language) -> bool:
+    """Return whether a fact has a topic, and neither that nor its own words show a home."""
+    home = language.attributes.get("home")
+    if home and home.search(language.without(text, "moving")):
+        return False
+    return bool(topic) and not language.has(topic.replace("_", " "), "dwelling")
 
 
 def _is_followed_by_an_end(clause: Clause | None, passage: Passage) -> bool:
@@ -314,7 +327,8 @@ def _frame_of(text: str, language: Language, speaker: str | None) -> Frame:
     for name, pattern in language.attributes.items():
         if match := pattern.search(plain):
             rest = _origins(language).sub(" ", plain[match.start() :])
-            subject = found_in(plain[: match.start()]) | _other_person(plain, language)
+            lead = language.without(plain[: match.start()], "auxiliary")
+            subject = found_in(lead) | _other_person(plain, language)
             value = frozenset(values_in(rest, language, speaker)) - subject
             return Frame(name, subject, value, _value_type(f"_ {rest}", value, language))
     if copula := language.pattern("copula").search(plain):
