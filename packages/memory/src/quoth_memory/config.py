@@ -69,7 +69,9 @@ class Budget:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is not field.default and not (isinstance(value, int) and value >= 0):
+            is_switch = field.name == "outdated" and isinstance(value, bool)  # True would be 1.
+            is_count = isinstance(value, int) and value >= 0 and not is_switch
+            if value is not field.default and not is_count:
                 raise InputError(f"A budget's {field.name} is a number of tokens, not {value!r}.")
 
 

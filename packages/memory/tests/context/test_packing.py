@@ -68,6 +68,11 @@ def test_outdated_lines_have_a_limit_of_their_own(lines_of_room, sent):
     assert [line.reason for line in packed.receipt.dropped] == ["budget"] * (2 - lines_of_room)
 
 
+def test_the_limit_on_outdated_lines_is_no_switch():
+    with pytest.raises(ValueError, match="outdated is a number of tokens, not True"):
+        Budget(outdated=True)
+
+
 def test_lines_that_add_nothing_are_dropped():
     texts = ["I like tea.", "I like TEA!", "Seen already.", "I do not like tea.", "Faint."]
     hits = [hit(n, text, 0.01 if n == 4 else 1) for n, text in enumerate(texts)]

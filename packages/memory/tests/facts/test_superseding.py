@@ -139,7 +139,22 @@ I live in Porto. | User lives in Porto
 I have a tenant living in Graz. | User has a tenant living in Graz
 
 I live in Porto. | User lives in Porto
-I have been living in Graz for the summer. | User has been living in Graz for the summer
+I have been living on Red Bull. | User has been living on Red Bull
+
+I work at Lumen. | User works at Lumen
+I started working at Oxfam on Saturdays. | User started working at Oxfam on Saturdays
+
+I live in Porto. | User lives in Porto
+I have moved closer to Ana. | User has moved closer to Ana
+
+I live in Porto. | User lives in Porto
+I have moved to Graz for the semester. | User has moved to Graz for the semester
+
+I live in Porto. | User lives in Porto
+I have moved to Graz twice. | User has moved to Graz twice
+
+I live in Porto. | User lives in Porto
+I moved Emily to Lincoln School. | User moved Emily to Lincoln School
 
 I live in Porto. | User lives in Porto
 I lived in Rome as a child. | User lived in Rome as a child
@@ -228,13 +243,13 @@ I have moved to Porto. | User has moved to Porto
 I live in Graz now. | User now lives in Graz
 
 I live in Porto. | User lives in Porto
-I have been living in Graz since May. | User has been living in Graz since May
+I have finally moved abroad to Austria. | User has finally moved abroad to Austria
 
 My sister lives in Rome. | User's sister lives in Rome
 My sister has moved to Milan. | User's sister has moved to Milan
 
-I work at Lumen. | User works at Lumen
-I have started working at Acme. | User has started working at Acme
+I moved the meeting to Friday. | User moved the meeting to Friday
+I moved the meeting to Monday. | User moved the meeting to Monday
 
 I work at Lumen. | User works at Lumen
 This week I started at Acme. | User works at Acme
@@ -409,12 +424,27 @@ def test_a_correction_is_found_under_another_topic(memory):
 @pytest.mark.parametrize(
     "fact", ["User moved to Linux", "User has moved to Linux", "User uses Linux"]
 )
-def test_a_move_on_another_topic_neither_ends_a_home_nor_is_ended_by_one(memory, fact):
+@pytest.mark.parametrize("topic", ["operating system", "home computer", "work location"])
+def test_a_move_on_another_topic_neither_ends_a_home_nor_is_ended_by_one(memory, fact, topic):
     tell(memory, "I live in Porto.", "User lives in Porto", "home")
-    tell(memory, "I moved to Linux.", fact, "operating system", "single")
+    tell(memory, "I moved to Linux.", fact, topic, "single")
     assert len(memory.facts()) == 2
     tell(memory, "I live in Graz now.", "User lives in Graz", "home")
     assert [held.text for held in memory.facts()] == ["User lives in Graz", fact]
+
+
+@pytest.mark.parametrize(
+    ("message", "topic"),
+    [
+        ("I moved to Graz.", "current_location"),
+        ("I moved to Graz.", "Place of residence"),
+        ("Me he mudado a Graz.", "mudanza"),
+    ],
+)
+def test_a_move_ends_a_home_if_its_topic_or_its_language_shows_one(memory, message, topic):
+    tell(memory, "I live in Porto.", "User lives in Porto", "home")
+    tell(memory, message, "User has moved to Graz", topic)
+    assert [held.text for held in memory.facts()] == ["User has moved to Graz"]
 
 
 def test_a_retraction_that_says_less_is_found_under_another_topic(memory):

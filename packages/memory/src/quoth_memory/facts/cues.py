@@ -41,9 +41,10 @@ Cue: TypeAlias = Literal[
     "others",  # sister, dog: someone else, of whom there can be several
     "single",  # favourite, address: what has one value
     "origin",  # The "from" of "moved from Porto to Graz".
-    "auxiliary",  # The "has" of "has moved to Graz", at the end of what stands before an attribute.
     "moving",  # moved: said of a home, but also of a bank or an operating system
-    "dwelling",  # location: a topic that shows that a move is one of the home
+    "before_moving",  # The "has" of "has moved to Graz", which is no part of its subject.
+    "moving_something",  # moved the meeting: what is moved is the subject
+    "dwelling",  # location: the words of a topic that shows a move to be one of the home
     "before_name",
 ]
 

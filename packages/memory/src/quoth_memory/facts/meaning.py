@@ -258,6 +258,8 @@ def meaning_of(
     ]
     if frame.is_attribute:
         wordings.append((is_negative, frame))
+    # Other languages have a verb for moving house, so their source leaves no doubt.
+    is_move = frame.form == "home" and source_language.code in ("en", None) and is_said("moving")
     return Meaning(
         kind,
         frame,
@@ -268,16 +270,16 @@ def meaning_of(
         tuple(wordings),
         source,
         source_language,
-        frame.form == "home" and is_said("moving") and _is_about_no_home(text, topic, language),
+        is_move and not _shows_a_home(text, topic, language),
     )
 
 
-def _is_about_no_home(text: str, topic: str, language: Language) -> bool:
-    """Return whether a fact has a topic, and neither that nor its own words show a home."""
+def _shows_a_home(text: str, topic: str, language: Language) -> bool:
+    """Return whether a fact's own words, or all those of its topic, show that it is of a home."""
     home = language.attributes.get("home")
     if home and home.search(language.without(text, "moving")):
-        return False
-    return bool(topic) and not language.has(topic.replace("_", " "), "dwelling")
+        return True
+    return bool(topic) and not terms(language.without(topic.replace("_", " "), "dwelling"))
 
 
 def _is_followed_by_an_end(clause: Clause | None, passage: Passage) -> bool:
@@ -324,11 +326,13 @@ def _frame_of(text: str, language: Language, speaker: str | None) -> Frame:
         lambda cue: cue[0] if _is_attribute(cue, language) else " ",
         language.without(without_cues(language.with_plain_copula(text), language), "negation"),
     )
+    plain = language.without(plain, "before_moving")
     for name, pattern in language.attributes.items():
         if match := pattern.search(plain):
             rest = _origins(language).sub(" ", plain[match.start() :])
-            lead = language.without(plain[: match.start()], "auxiliary")
-            subject = found_in(lead) | _other_person(plain, language)
+            subject = found_in(plain[: match.start()]) | _other_person(plain, language)
+            if moved := language.pattern("moving_something").match(plain, match.start()):
+                subject |= found_in(moved[0])
             value = frozenset(values_in(rest, language, speaker)) - subject
             return Frame(name, subject, value, _value_type(f"_ {rest}", value, language))
     if copula := language.pattern("copula").search(plain):
